@@ -1,0 +1,5 @@
+"""`python -m igeom`."""
+
+from igeom.cli import app
+
+app(prog_name="igeom")

@@ -1,0 +1,1 @@
+"""Families, points, Legendre duality, moments, the metric, results and errors."""

@@ -1,0 +1,130 @@
+"""What every public function shares: checked input, batching, compilation and failure.
+
+A function is written as a kernel for one row, which returns its result and a Status.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.arrays import common_shape, is_traced, require_float64, show
+from igeom.core.errors import Status, UsageError, first_failure, require
+from igeom.core.family import Family
+from igeom.core.points import Lagrange, Mean, Natural, Point
+from igeom.numerics.batching import largest_array, map_rows
+
+Kernel = Callable[..., tuple[Any, Array]]
+
+
+class Partly(NamedTuple):
+    """A kernel's result with a part that stays readable when the row fails."""
+
+    checked: Any
+    report: Any
+
+
+def call(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> Any:
+    """`kernel(family, *row, **options)` over a batch. A failed row raises, or is NaN if traced.
+
+    Each of `rows` is a point, or an array with one last axis; `options` must be hashable.
+    """
+    result, status = attempt(kernel, family, *rows, **options)
+    if not is_traced((result, status, family, rows)):
+        raise_for(status, lambda index: _describe(rows, status.shape, index))
+    return result
+
+
+def attempt(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> tuple[Any, Array]:
+    """As `call`, but a failed row is always NaN, and the statuses are returned."""
+    require_float64()
+    return _compiled(kernel, tuple(options.items()), family, rows)
+
+
+def check_points(family: Family, *points: Point) -> None:
+    """Refuse anything but a family and points of its dimension."""
+    if not isinstance(family, Family):
+        raise UsageError(f"The first argument must be a family, not {type(family).__name__}.")
+    for point in points:
+        if not isinstance(point, Natural | Lagrange | Mean):
+            raise UsageError(
+                f"A point must say which coordinates it is in, and this {type(point).__name__} "
+                "does not. Wrap it as Natural(x), Lagrange(x) or Mean(x)."
+            )
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _compiled(
+    kernel: Kernel, options: tuple[tuple[str, Any], ...], family: Family, rows: tuple[Any, ...]
+) -> tuple[Any, Array]:
+    for point in rows:
+        if isinstance(point, Point) and point.value.shape[-1:] != (family.dim,):
+            raise UsageError(
+                f"The family has dimension {family.dim}, so a point must have shape "
+                f"(..., {family.dim}), but this one has shape {point.value.shape}."
+            )
+    settings = family.batch_shape
+    shapes = [leaf.shape[:-1] for leaf in jax.tree.leaves(rows)]
+    shape = common_shape("the batches", *shapes, *([settings] if settings else []))
+    rows = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[-1:]), rows)
+    rows = jax.tree.map(lambda leaf: leaf.astype(float), rows)
+
+    def run(family: Family, *row: Any) -> tuple[Any, Array]:
+        result, status = kernel(family, *row, **dict(options))
+        return refuse_unless(first_failure(family.health(), status), result)
+
+    size = _row_size(family) if shape else 1
+    if not settings:
+        return map_rows(partial(run, family), rows, shape, size)
+    family = jax.tree.map(
+        lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[len(settings) :]), family
+    )
+    return map_rows(run, (family, *rows), shape, size)
+
+
+def _row_size(family: Family) -> int:
+    axes = len(family.batch_shape)
+    one = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[axes:], leaf.dtype), family)
+    width = largest_array(lambda family: family.potential(family.start), one)
+    return family.dim * max(width, family.dim)
+
+
+def refuse_unless(status: Array, result: Any) -> tuple[Any, Array]:
+    """One row's result, made NaN in value and in every derivative unless it is OK and finite."""
+    checked = result.checked if isinstance(result, Partly) else result
+    finite = [jnp.all(jnp.isfinite(leaf)) for leaf in jax.tree.leaves(checked)]
+    status = first_failure(status, require(jnp.all(jnp.array(finite)), Status.IMPRECISE))
+    # A product carries the NaN into derivatives; `where` would give them as 0.
+    poison = jnp.where(status == int(Status.OK), 1.0, jnp.nan)
+    checked = jax.tree.map(lambda leaf: leaf * poison, checked)
+    return (result._replace(checked=checked) if isinstance(result, Partly) else checked), status
+
+
+def raise_for(status: Array, describe: Callable[[tuple[int, ...]], str]) -> None:
+    """Raise the error of the first failed row, which `describe` puts into words."""
+    codes = np.asarray(status)
+    if codes.any():
+        index, where = first_row(codes != 0)
+        failure = Status(codes[index])
+        raise failure.error(f"{where}{describe(index)}: {failure.message}")
+
+
+def first_row(failed: np.ndarray) -> tuple[tuple[int, ...], str]:
+    """The index of the first True, and the words that open a message about it."""
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(failed), failed.shape))
+    if not index:
+        return index, ""
+    row = index[0] if len(index) == 1 else index
+    return index, f"In row {row} ({failed.sum()} of {failed.size} failed), "
+
+
+def _describe(rows: tuple[Any, ...], shape: tuple[int, ...], index: tuple[int, ...]) -> str:
+    def pick(point: Point) -> str:
+        value = np.broadcast_to(point.value, shape + point.value.shape[-1:])[index]
+        return f"{type(point).__name__}({show(value)})"
+
+    return " and ".join(pick(row) for row in rows if isinstance(row, Point))

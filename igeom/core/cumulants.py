@@ -1,0 +1,112 @@
+"""Cumulants of the statistics, of any order."""
+
+from collections.abc import Callable
+from functools import reduce
+from numbers import Integral
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from igeom.core.calls import call, check_points
+from igeom.core.duality import to_mean
+from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
+from igeom.core.family import Family
+from igeom.core.member import PRECISION, Member, locate
+from igeom.core.metric import covariance
+from igeom.core.points import Point
+from igeom.numerics import taylor
+from igeom.numerics.batching import largest_array
+from igeom.numerics.linalg import EPS
+
+MAX_ENTRIES = 10**7  # in one cumulant
+MAX_WORKSPACE = 10**8  # entries in the largest array on the way to one
+MAX_ORDER = 32
+_MAX_PLAIN = 4  # the highest order at which nested autodiff is the better way
+_MAX_NESTED = 8  # the highest order that nested autodiff compiles in reasonable time
+
+
+def cumulant(family: Family, p: Point, order: int) -> Array:
+    """The joint cumulants of the statistics: that derivative of psi, with `order` axes.
+
+    Order 1 is the mean and order 2 the covariance, whichever coordinates `p` is in.
+    """
+    check_points(family, p)
+    if not isinstance(order, Integral) or order < 1:
+        raise UsageError(f"The order of a cumulant must be a positive integer, not {order!r}.")
+    if order <= 2:
+        return to_mean(family, p).value if order == 1 else covariance(family, p)
+    if order > MAX_ORDER or family.dim ** int(order) > MAX_ENTRIES:
+        raise _too_large(
+            family, order, f"the limits are order {MAX_ORDER} and {MAX_ENTRIES:,} entries"
+        )
+    return call(_cumulant, family, p, order=int(order))
+
+
+def _cumulant(family: Family, p: Point, order: int) -> tuple[Array, Array]:
+    member = locate(family, p)
+    spread, status = member.working_metric(of_means=False)
+    if order <= _MAX_PLAIN:
+        return family.frame.moment_to_shown(_working_cumulant(member, order)), status
+
+    # High orders can cancel. A second copy, a few roundings away, shows how much is noise.
+    copies = jnp.stack([member.x, member.x * (1 + 8 * EPS)])
+    tensor, copy = jax.vmap(lambda x: _working_cumulant(member._replace(x=x), order))(copies)
+    typical = reduce(jnp.multiply.outer, [jnp.sqrt(jnp.diagonal(spread))] * order)
+    precise = jnp.all(jnp.abs(tensor - copy) <= PRECISION * (jnp.abs(tensor) + typical))
+    status = first_failure(status, require(precise, Status.IMPRECISE))
+    return family.frame.moment_to_shown(tensor), status
+
+
+def _working_cumulant(member: Member, order: int) -> Array:
+    family = member.family
+    width = largest_array(family.potential, member.x)
+    products = taylor.product_count(family.dim, order)
+    obstacle = "it needs too much memory"
+    if order > _MAX_PLAIN and products <= 10**6 and products * width <= MAX_WORKSPACE:
+        try:
+            return _by_series(member, order)
+        except taylor.UnsupportedError as operation:
+            obstacle = f"its function uses '{operation}', which limits the order to {_MAX_NESTED}"
+    if order > _MAX_NESTED or family.dim ** (order - 1) * width > MAX_WORKSPACE:
+        raise _too_large(family, order, obstacle)
+    return _by_nesting(member, order)
+
+
+def _by_nesting(member: Member, order: int) -> Array:
+    def covariance_at(x: Array) -> Array:
+        return member._replace(x=x).working_metric(of_means=False)[0]
+
+    def by_theta(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        if member.family.given_by_entropy:  # x is the mean, and d mean / d theta is the covariance
+            return lambda x: jax.jacfwd(f)(x) @ covariance_at(x)
+        return jax.jacfwd(f)
+
+    f: Callable[[Array], Array] = covariance_at
+    for _ in range(order - 2):
+        f = by_theta(f)
+    return f(member.x)
+
+
+def _by_series(member: Member, order: int) -> Array:
+    family = member.family
+    if not family.given_by_entropy:
+        algebra = taylor.Algebra(family.dim, order)
+        return algebra.derivative(algebra.compose(family.potential, algebra.variable(member.x)))
+
+    # The mean as a series in theta: each correction by the covariance makes one more order right.
+    algebra = taylor.Algebra(family.dim, order - 1)
+    theta, (spread, _) = algebra.variable(member.theta), member.working_metric(of_means=False)
+
+    def correct(_: int, mean: Array) -> Array:
+        error = theta - algebra.compose(jax.grad(family.potential), mean)
+        return mean.at[1:].add(error[1:] @ spread)
+
+    constant = jnp.zeros_like(theta).at[0].set(member.x)
+    return algebra.derivative(lax.fori_loop(0, order - 1, correct, constant))
+
+
+def _too_large(family: Family, order: int, reason: str) -> DomainError:
+    return DomainError(
+        f"A cumulant of order {order} in {family.dim} dimensions is refused: {reason}."
+    )

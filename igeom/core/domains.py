@@ -1,0 +1,40 @@
+"""Where a family's function is defined."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.arrays import as_float64, common_shape, is_traced, show
+from igeom.core.errors import DomainError
+
+
+class Box(eqx.Module):
+    """The open set lower < x < upper. A bound is one number or one for each coordinate.
+
+    Bounds may be infinite, and None stands for no bound.
+    """
+
+    lower: Array
+    upper: Array
+
+    def __init__(self, lower: Any = None, upper: Any = None) -> None:
+        self.lower = _bound(lower, -jnp.inf)
+        self.upper = _bound(upper, jnp.inf)
+        common_shape("the Box's bounds", self.lower.shape, self.upper.shape)
+        ordered = self.lower < self.upper
+        if not is_traced(ordered) and not ordered.all():
+            raise DomainError(f"{self} is empty: each lower bound must be below its upper bound.")
+
+    def __call__(self, x: Array) -> Array:
+        return jnp.all((self.lower < x) & (x < self.upper), axis=-1)
+
+    def __repr__(self) -> str:
+        return f"Box({show(self.lower)}, {show(self.upper)})"
+
+
+def _bound(given: Any, default: float) -> Array:
+    if isinstance(given, list | tuple):
+        given = [default if entry is None else entry for entry in given]
+    return as_float64(default if given is None else given, "A Box's bounds")

@@ -1,0 +1,96 @@
+"""How a call fails: a status for each row, and the exception that an eager call makes of it."""
+
+from enum import IntEnum
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+class IgeomError(Exception):
+    """The base of every error that igeom raises."""
+
+
+class DomainError(IgeomError, ValueError):
+    """The input has no answer, or none that float64 can resolve."""
+
+
+class ConvergenceError(IgeomError, RuntimeError):
+    """An iteration stopped before its answer could be trusted."""
+
+
+class UsageError(DomainError, TypeError):
+    """An argument is of the wrong kind or shape."""
+
+
+class Status(IntEnum):
+    """What became of one row."""
+
+    OK = 0
+    NOT_FINITE = 1
+    OUTSIDE_DOMAIN = 2
+    UNREACHABLE = 3
+    NOT_CONVERGED = 4
+    BAD_START = 5
+    NOT_CONVEX = 6
+    SINGULAR = 7
+    IMPRECISE = 8
+    BAD_SETTINGS = 9
+
+    @property
+    def message(self) -> str:
+        """The cause and the remedy, in words."""
+        return _MESSAGES[self]
+
+    @property
+    def error(self) -> type[IgeomError]:
+        return ConvergenceError if self is Status.NOT_CONVERGED else DomainError
+
+
+_MESSAGES = {
+    Status.OK: "solved.",
+    Status.NOT_FINITE: "the point holds a NaN or an infinity. Give finite numbers.",
+    Status.OUTSIDE_DOMAIN: (
+        "the point is outside the family's domain or on its edge, or the family's function is not "
+        "finite there. Check the values, and their signs: Lagrange(x) is Natural(-x)."
+    ),
+    Status.UNREACHABLE: (
+        "no member of the family has these coordinates: they are outside its domain, on the edge, "
+        "or closer to the edge than float64 can resolve. Move the point inside; if it should be "
+        "inside already, run check_family to look for a redundant statistic."
+    ),
+    Status.NOT_CONVERGED: (
+        "the solve did not converge. Use the default solver, raise max_steps, or give the family "
+        "a start nearer the answer; a point outside the domain or on its edge can also cause this."
+    ),
+    Status.BAD_START: (
+        "the family's start is outside its domain, or its function is not finite there. "
+        "Give an interior start; check_family says more."
+    ),
+    Status.NOT_CONVEX: (
+        "the family's function curves the wrong way: psi must be convex, F and H concave. "
+        "Check its sign and its domain; check_family says more."
+    ),
+    Status.SINGULAR: (
+        "the covariance is singular to float64 precision, so it has no inverse. Drop a redundant "
+        "statistic (check_family names it), centre the statistics, or move away from the edge."
+    ),
+    Status.IMPRECISE: (
+        "the result overflows float64 or is lost in its rounding. "
+        "Rescale or centre the statistics, or move away from the edge of the domain."
+    ),
+    Status.BAD_SETTINGS: "the family's settings are out of range. Build it eagerly to see which.",
+}
+
+
+def require(condition: ArrayLike, otherwise: Status) -> Array:
+    """OK where `condition` holds."""
+    return jnp.where(condition, int(Status.OK), int(otherwise))
+
+
+def first_failure(*statuses: ArrayLike) -> Array:
+    """The first of `statuses` that is not OK."""
+    combined = jnp.asarray(statuses[-1])
+    for status in statuses[-2::-1]:
+        combined = jnp.where(status == int(Status.OK), combined, status)
+    return combined

@@ -1,0 +1,121 @@
+"""One member of a family, located in both coordinates, and all that follows from the potential."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.errors import Status, first_failure, require
+from igeom.core.family import Family
+from igeom.core.points import Mean, Point
+from igeom.numerics.convex import Outcome, Problem, gradient_and_hessian
+from igeom.numerics.inversion import invert_gradient
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, factor
+
+PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
+
+
+class Member(NamedTuple):
+    """The potential's argument x and its gradient y. Methods give a result and its Status."""
+
+    family: Family
+    x: Array
+    y: Array
+    status: Array
+    residual: Array
+    steps: Array
+
+    @property
+    def theta(self) -> Array:
+        return self.y if self.family.given_by_entropy else self.x
+
+    @property
+    def mean(self) -> Array:
+        return self.x if self.family.given_by_entropy else self.y
+
+    def point(self, kind: type[Point]) -> tuple[Point, Array]:
+        working = self.mean if kind is Mean else self.theta
+        return self.family.frame.to_shown(kind, working), self.status
+
+    def log_partition(self) -> tuple[Array, Array]:
+        psi, status = self._conjugate() if self.family.given_by_entropy else self._potential()
+        frame = self.family.frame
+        origin = frame.tangent_to_working(Mean, jnp.broadcast_to(frame.offset, self.x.shape))
+        return psi + dot(self.theta, origin), status
+
+    def entropy(self) -> tuple[Array, Array]:
+        negative, status = self._potential() if self.family.given_by_entropy else self._conjugate()
+        return -negative, status
+
+    def covariance(self) -> tuple[Array, Array]:
+        working, status = self.working_metric(of_means=False)
+        return self.family.frame.moment_to_shown(working), status
+
+    def precision(self) -> tuple[Array, Array]:
+        """The inverse of the covariance, which is the metric in mean coordinates."""
+        working, status = self.working_metric(of_means=True)
+        return self.family.frame.precision_to_shown(working), status
+
+    def working_metric(self, of_means: bool) -> tuple[Array, Array]:
+        """The metric in the working means or natural parameters: the Hessian or its inverse."""
+        hessian = self.hessian()
+        status = first_failure(self.status, require(~hessian.indefinite, Status.NOT_CONVEX))
+        if of_means == self.family.given_by_entropy:
+            return hessian.matrix, status
+        invertible = require(hessian.inflation <= MAX_INFLATION, Status.SINGULAR)
+        return hessian.inverse(), first_failure(status, invertible)
+
+    def hessian(self) -> Factor:
+        return factor(gradient_and_hessian(self.family.potential, self.x)[1])
+
+    def _potential(self) -> tuple[Array, Array]:
+        return self.family.potential(self.x), self.status
+
+    def _conjugate(self) -> tuple[Array, Array]:
+        """Legendre's transform of the potential, x . y - f(x)."""
+        value = dot(self.x, self.y) - self.family.potential(self.x)
+        rounding = EPS * dot(jnp.abs(self.x), jnp.abs(self.y))
+        precise = require(rounding <= PRECISION * (1 + jnp.abs(value)), Status.IMPRECISE)
+        return value, first_failure(self.status, precise)
+
+
+def locate(
+    family: Family, point: Point, solver: Any = None, max_steps: int | None = None
+) -> Member:
+    """The member at one point, solving for it unless it is in the family's own coordinates."""
+    working = family.frame.to_working(point)
+    if family.is_own(point):
+        member = at_argument(family, working)
+    else:
+        member = at_gradient(family, working, solver, max_steps)
+    finite = require(jnp.all(jnp.isfinite(point.value)), Status.NOT_FINITE)
+    return member._replace(status=first_failure(finite, member.status))
+
+
+def at_argument(family: Family, x: Array) -> Member:
+    status = require(is_interior(family, x), Status.OUTSIDE_DOMAIN)
+    return Member(family, x, jax.grad(family.potential)(x), status, jnp.zeros(()), jnp.array(0))
+
+
+def at_gradient(
+    family: Family, y: Array, solver: Any = None, max_steps: int | None = None
+) -> Member:
+    """Legendre inversion: the member whose potential has the gradient y."""
+    possible = require(jnp.all(jnp.isfinite(y)) & family.reaches(y), Status.UNREACHABLE)
+    guess = family.guess(y)
+    start = jnp.where(family.contains(guess), guess, family.start)
+    hopeless = first_failure(family.health(), possible) != int(Status.OK)
+
+    problem = Problem(family.potential, family.contains, y)
+    x, residual, steps, outcome = invert_gradient(problem, start, hopeless, solver, max_steps)
+    status = first_failure(
+        possible,
+        require(outcome != int(Outcome.NO_SOLUTION), Status.UNREACHABLE),
+        require(outcome != int(Outcome.UNFINISHED), Status.NOT_CONVERGED),
+    )
+    return Member(family, x, y, status, residual, steps)
+
+
+def is_interior(family: Family, x: Array) -> Array:
+    return family.contains(x) & jnp.isfinite(family.potential(x))

@@ -1,0 +1,1 @@
+"""Divergences and the geometry that follows from the metric."""

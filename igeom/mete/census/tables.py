@@ -1,0 +1,196 @@
+"""Finding the table in a text file, a workbook or a DataFrame."""
+
+import csv
+import io
+import warnings
+import zipfile
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from igeom.mete.census.errors import CensusError, listed, quoted
+from igeom.mete.census.names import header_score, role_of, tidy
+
+MAX_BYTES = 10**9  # of a text file, or of a workbook once unpacked
+_PREAMBLE = 100  # the header must be among this many rows
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1250", "cp1251", "latin_1"]
+
+Named = Mapping[str, str]
+
+
+class Column(NamedTuple):
+    """Row i holds `texts[codes[i]]`, so each distinct text is stored and parsed once."""
+
+    heading: str
+    role: str
+    texts: list[str]
+    codes: np.ndarray
+
+    def where(self, flags: Sequence[bool] | np.ndarray) -> np.ndarray:
+        """Flags on the texts, as flags on the rows."""
+        return np.asarray(flags, dtype=bool)[self.codes]
+
+
+class Table(NamedTuple):
+    """The recognised columns of a table, as text."""
+
+    headings: list[str]
+    columns: list[Column]
+    rows: Any  # what a user calls each row: its number in a spreadsheet, or its label
+    separator: str | None = None
+    written_by_r: bool = False  # text is in quotes, so a bare NA is a missing value
+
+
+def read_table(source: Any, named: Named, sheet: str | None) -> Table:
+    if hasattr(source, "columns") and hasattr(source, "iloc"):
+        return _from_frame(source, named)
+    try:
+        path = Path(source).expanduser()
+    except TypeError:
+        raise CensusError(
+            f"A census is a path or a DataFrame, not {type(source).__name__}."
+        ) from None
+    try:
+        _check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CensusError(f"Cannot read {quoted(path)}: {error.strerror}.") from None
+    _check_size(len(data))
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CensusError("This is an .xls or a protected workbook. Save it as .xlsx or CSV.")
+    if data.startswith(b"PK\x03\x04"):
+        return _from_workbook(data, named, sheet)
+    return _from_text(data, named)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise CensusError(
+            f"The census is larger than the limit of {MAX_BYTES / 1e9:g} GB. "
+            "Drop unused columns, or sum the counts by species."
+        )
+
+
+def _from_text(data: bytes, named: Named) -> Table:
+    from charset_normalizer import from_bytes
+
+    data = str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()).encode()
+
+    def rows(separator: str, strict: bool) -> Iterator[list[str]]:
+        lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        number = 0
+        try:
+            for number, row in enumerate(reader, 1):  # noqa: B007
+                yield row
+        except csv.Error as error:
+            if strict:
+                raise CensusError(
+                    f"Row {number + 1} has a stray quotation mark ({error})."
+                ) from None
+
+    openings = {mark: list(islice(rows(mark, strict=False), _PREAMBLE)) for mark in "\t;,|"}
+    separator = max(openings, key=lambda mark: _find_header(openings[mark], named)[0])
+    score, at = _find_header(openings[separator], named)
+    if score == (0, 0):
+        raise _no_header(max(openings.values(), key=lambda rows: sum(map(len, rows))), named)
+    table = _collect(rows(separator, strict=True), at, named, delimited=True)
+    quotes_text = f'"{table.headings[-1]}"'.encode() in data[:100_000]
+    return table._replace(separator=separator, written_by_r=quotes_text and b'"NA"' not in data)
+
+
+def _from_workbook(data: bytes, named: Named, sheet: str | None) -> Table:
+    import openpyxl
+
+    def rows(page: Any) -> Iterator[list[str]]:
+        page.reset_dimensions()  # some programs record a wrong size, which would cut the table
+        for row in page.iter_rows(values_only=True):
+            yield ["" if cell is None else str(cell) for cell in row]
+
+    with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+        try:
+            _check_size(
+                sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            )
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            pages = {page.title: page for page in book.worksheets if sheet in (None, page.title)}
+            if not pages:
+                raise CensusError(
+                    f"No sheet is named {quoted(sheet)}. Found {listed(book.sheetnames)}."
+                )
+            openings = {title: list(islice(rows(page), _PREAMBLE)) for title, page in pages.items()}
+            headers = {title: _find_header(opening, named) for title, opening in openings.items()}
+            found = [title for title, (score, _) in headers.items() if score != (0, 0)]
+            if not found:
+                raise _no_header(next(iter(openings.values())), named)
+            if len(found) > 1:
+                raise CensusError(f"Censuses are on sheets {listed(found)}. Name one with --sheet.")
+            return _collect(rows(pages[found[0]]), headers[found[0]][1], named, delimited=False)
+        except CensusError:
+            raise
+        except Exception as error:  # a damaged workbook can fail in any layer of the library
+            raise CensusError(f"This is not a readable .xlsx workbook: {quoted(error)}.") from None
+
+
+def _from_frame(frame: Any, named: Named) -> Table:
+    labels = frame.index
+    if any(name is not None and name not in frame.columns for name in labels.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    headings = [str(heading) for heading in frame.columns]
+    if header_score(headings, named) == (0, 0):
+        raise _no_header([headings], named)
+    columns = []
+    for position, heading in enumerate(headings):
+        if role := role_of(heading, named):
+            codes, values = frame.iloc[:, position].factorize()  # missing values get the code -1
+            columns.append(Column(heading, role, ["", *(tidy(str(v)) for v in values)], codes + 1))
+    return Table(headings, columns, labels)
+
+
+def _find_header(opening: list[list[str]], named: Named) -> tuple[tuple[int, int], int]:
+    """The best score among the opening rows, and the first row to have it."""
+    scores = [header_score(row, named) for row in opening] or [(0, 0)]
+    return max(scores), scores.index(max(scores))
+
+
+def _no_header(opening: list[list[str]], named: Named) -> CensusError:
+    widest = max(([cell for cell in row if cell.strip()] for row in opening), key=len, default=[])
+    if not widest:
+        return CensusError("The census is empty.")
+    wanted = (
+        quoted(named["species"]) if "species" in named else "species, spp, sp, species_id or taxon"
+    )
+    return CensusError(
+        f"No column is named {wanted}. Found {listed(widest)}. Name the species column with --species."
+    )
+
+
+def _collect(rows: Iterable[list[str]], header_at: int, named: Named, delimited: bool) -> Table:
+    """The table below the header, without empty rows or repeats of the header."""
+    numbered = islice(enumerate(rows, 1), header_at, None)
+    _, header = next(numbered)
+    width = max(i + 1 for i, heading in enumerate(header) if heading.strip())
+    roles = {i: role for i, heading in enumerate(header) if (role := role_of(heading, named))}
+    stores: list[tuple[int, dict[str, int], array]] = [(i, {}, array("i")) for i in roles]
+    numbers = array("i")
+    for number, row in numbered:
+        if row == header or not "".join(row).strip():
+            continue
+        if delimited and len(row) > len(header) and "".join(row[width:]).strip():
+            raise CensusError(
+                f"Row {number} has more cells than the header has names: {listed(row)}. "
+                "Name every column, and put quotes round a value that holds the separator."
+            )
+        numbers.append(number)
+        for i, seen, codes in stores:
+            codes.append(seen.setdefault(row[i] if i < len(row) else "", len(seen)))
+    columns = [
+        Column(tidy(header[i]), roles[i], [tidy(text) for text in seen], np.asarray(codes))
+        for i, seen, codes in stores
+    ]
+    return Table([tidy(heading) for heading in header[:width]], columns, numbers)

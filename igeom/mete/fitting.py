@@ -1,0 +1,190 @@
+"""METE fitted to the state variables S, N and E."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.arrays import as_float64, common_shape, is_traced, show
+from igeom.core.calls import raise_for, refuse_unless
+from igeom.core.errors import Status, UsageError, first_failure, require
+from igeom.core.member import at_gradient
+from igeom.core.points import Mean
+from igeom.core.rules import Rule, all_hold, enforce, quote
+from igeom.mete import models
+from igeom.mete.closed_forms import entropy_of, lambert_depth
+from igeom.numerics.batching import map_rows
+
+MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
+_SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
+_NEED_ENERGY = ("lambda1", "lambda2", "log_z", "entropy", "covariance", "metric")
+
+Fields = dict[str, Array]
+
+
+class Fit(eqx.Module):
+    """One fitted community, or a batch of them. Without E, all that depends on energy is None."""
+
+    model: str = eqx.field(static=True)
+    S: Array
+    N: Array
+    E: Array | None
+    beta: Array  # lambda1 + lambda2, with all its digits
+    abundance_variance: Array
+    lambda1: Array | None = None
+    lambda2: Array | None = None
+    log_z: Array | None = None
+    entropy: Array | None = None
+    covariance: Array | None = None  # of (n, n eps)
+    metric: Array | None = None  # in the means (N/S, E/S): the inverse of the covariance
+
+    @property
+    def family(self) -> models.Mete:
+        """The family that was fitted, with its support fixed at this N and E."""
+        if self.model == "mete":
+            return models.exact(self.N, self.E)
+        if self.model == "mete-truncated":
+            return models.truncated(self.N)
+        return models.LogSeries() if self.model == "mete-logseries" else models.Lambert()
+
+    @property
+    def mean(self) -> Mean | None:
+        """The community as a point of `family`: (N/S, E/S)."""
+        if self.E is None:
+            return None
+        return Mean(jnp.stack([self.N / self.S, self.E / self.S], axis=-1))
+
+    def __repr__(self) -> str:
+        fields = {name: getattr(self, name) for name in ("S", "N", "E", "beta", *_NEED_ENERGY)}
+        shown = {name: show(value) for name, value in fields.items() if value is not None}
+        lines = [
+            f"  {name:<10} " + text.replace("\n", "\n" + " " * 13) for name, text in shown.items()
+        ]
+        return "\n".join([f"Fit of {self.model}", *lines])
+
+
+def fit(S: Any, N: Any, E: Any = None, model: str | None = None) -> Fit:
+    """Fit METE to S species with N individuals and a total metabolic rate E.
+
+    E is in units of the smallest individual's rate, and 1 < S < N < E. Arrays broadcast.
+    `model` is "mete" (the default), "mete-truncated" (the default without E), "mete-logseries"
+    or "mete-lambert".
+    """
+    if model is None:
+        model = "mete-truncated" if E is None else "mete"
+    model = _SHORT_NAMES.get(model, model)
+    if model not in MODELS:
+        raise UsageError(f"No METE model is named {model!r}. Choose from {', '.join(MODELS)}.")
+    if model == "mete" and E is None:
+        raise UsageError("The exact model needs E. Without body sizes, use 'mete-truncated'.")
+    return _run(_by_autodiff, model, S, N, E)
+
+
+def closed_form(S: Any, N: Any, E: Any = None) -> Fit:
+    """The paper's equations (13)-(15), (19) and (20), from Lambert's W with no solver.
+
+    They solve the approximate model "mete-lambert", and exist only for N/S > e.
+    """
+    return _run(_by_lambert_w, "mete-lambert", S, N, E)
+
+
+def state_rules(model: str, S: Any, N: Any, E: Any) -> list[Rule]:
+    """What a state must satisfy for `model` to have a solution."""
+    need = "METE needs 1 < S < N" + ("" if E is None else " < E")
+    rules = [
+        ((abs(S) < np.inf) & (abs(N) < np.inf), "S and N must be finite numbers."),
+        (S > 1, f"{need}, and here S <= 1: one species would hold every individual."),
+        (S <= N, f"{need}, and here S > N: there cannot be more species than individuals."),
+        (S != N, f"{need}, and here S = N: with only singletons, beta is infinite."),
+    ]
+    if E is not None:
+        rules += [
+            (abs(E) < np.inf, "E must be a finite number, or None."),
+            (N <= E, f"{need}, and here E < N. Give E in units of the smallest metabolic rate."),
+            (N != E, f"{need}, and here E = N: with all sizes equal, lambda2 is infinite."),
+        ]
+    if model == "mete-lambert":
+        rules.append((np.e * S < N, "the Lambert-W forms exist only for N/S > e = 2.718..."))
+    elif model != "mete-logseries":
+        rules += models.support_rules(N, None)
+    return rules
+
+
+def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any, E: Any) -> Fit:
+    given = {"S": S, "N": N} | ({} if E is None else {"E": E})
+    state = {name: as_float64(value, name) for name, value in given.items()}
+    shape = common_shape("S, N and E", *(value.shape for value in state.values()))
+    if not is_traced(state):
+        plain = {"E": None} | {name: np.asarray(value) for name, value in state.items()}
+        enforce(state_rules(model, **plain), **state)
+    fields, status = _compiled(kernel, model, shape, state)
+    if not is_traced((state, status)):
+        raise_for(status, partial(quote, state, shape))
+    return Fit(model, **({"E": None} | fields))
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled(
+    kernel: Callable[..., tuple[Fields, Array]], model: str, shape: tuple[int, ...], state: Fields
+) -> tuple[Fields, Array]:
+    def one(state: Fields) -> tuple[Fields, Array]:
+        S, N, E = state["S"], state["N"], state.get("E")
+        valid = all_hold(state_rules(model, S, N, E))
+        # Without an upper limit on eps, beta does not depend on E, and any excess will do.
+        excess = jnp.where(valid, 1.0 if E is None else (E - N) / S, jnp.nan)
+        fields, status = kernel(model, S, N, E, excess)
+        fields = {k: v for k, v in fields.items() if E is not None or k not in _NEED_ENERGY}
+        return refuse_unless(first_failure(require(valid, Status.UNREACHABLE), status), fields)
+
+    state = {name: jnp.broadcast_to(value, shape) for name, value in state.items()}
+    fields, status = map_rows(one, (state,), shape, row_size=512)
+    return state | fields, status
+
+
+def _by_autodiff(model: str, S: Array, N: Array, E: Array, excess: Array) -> tuple[Fields, Array]:
+    # n is measured from the nearer end of its range, where N/S - origin keeps all its digits.
+    origin = jax.lax.stop_gradient(jnp.where(S < 2, N, 1))
+    family: models.Mete
+    if model in ("mete", "mete-truncated"):
+        family = models.Exact(N, origin, E) if model == "mete" else models.Truncated(N, origin)
+        abundance = jnp.where(S < 2, (N - origin) + N * (1 - S) / S, (N - S) / S)
+    elif model == "mete-logseries":
+        family, abundance = models.LogSeries(), (N - S) / S
+    else:
+        family, abundance = models.Lambert(), N / S
+
+    member = at_gradient(family, jnp.array([abundance, excess]))
+    beta, lambda2 = -member.x
+    log_z, _ = member.log_partition()
+    entropy, entropy_status = member.entropy()
+    covariance, _ = member.covariance()
+    metric, metric_status = member.precision()
+    fields = _fields(beta, lambda2, log_z, entropy, covariance, metric)
+    return fields, first_failure(entropy_status, metric_status)
+
+
+def _by_lambert_w(model: str, S: Array, N: Array, E: Array, excess: Array) -> tuple[Fields, Array]:
+    abundance = N / S
+    depth = lambert_depth(abundance)
+    beta, lambda2 = 1 / (abundance * depth), 1 / excess  # (13), (14)
+    variance = abundance**2 * (depth - 1)  # -1 / (d beta / d N')
+    g = lambda2**2
+    metric = jnp.array([[1 / variance + g, -g], [-g, g]])  # (19)
+    covariance = jnp.array([[variance, variance], [variance, variance + excess**2]])  # (20)
+    log_z, entropy = jnp.log(depth * excess), entropy_of(depth, excess)
+    # Near N/S = e, the rounding of N/S is magnified in the variance by 1 / (L - 1)^2.
+    status = require(depth - 1 > 2e-5, Status.IMPRECISE)
+    return _fields(beta, lambda2, log_z, entropy, covariance, metric), status
+
+
+def _fields(
+    beta: Array, lambda2: Array, log_z: Array, entropy: Array, covariance: Array, metric: Array
+) -> Fields:
+    multipliers = {"beta": beta, "lambda1": beta - lambda2, "lambda2": lambda2}
+    moments = {"abundance_variance": covariance[0, 0], "covariance": covariance, "metric": metric}
+    return {"log_z": log_z, "entropy": entropy} | multipliers | moments

@@ -1,0 +1,200 @@
+"""The four METE families: rho(n, eps) = exp(-lambda1 n - lambda2 n eps) / Z.
+
+Each shows the statistics (n, n eps), but works with (n - origin, n (eps - 1)). Their multipliers
+are beta = lambda1 + lambda2 and lambda2, so that sum, which can cancel badly, is never formed.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.arrays import as_float64, common_shape
+from igeom.core.calls import call, check_points
+from igeom.core.domains import Box
+from igeom.core.duality import to_natural
+from igeom.core.errors import Status, UsageError, require
+from igeom.core.family import Family
+from igeom.core.frames import Frame
+from igeom.core.member import locate
+from igeom.core.points import Natural, Point
+from igeom.core.rules import Rule, all_hold, enforce
+from igeom.mete.closed_forms import log_series_beta
+from igeom.numerics.special import log_log_series, mean_decay
+from igeom.numerics.sums import decaying_terms
+
+MAX_N = 9e15  # float64 holds every whole number up to here
+
+
+class Mete(Family):
+    """What the four share. Here x = (-beta, -lambda2) and y = (N/S - origin, (E - N)/S)."""
+
+    @property
+    def origin(self) -> Any:
+        return 1.0
+
+    @property
+    def frame(self) -> Frame:
+        matrix, inverse = jnp.array([[1.0, 0], [1, 1]]), jnp.array([[1.0, 0], [-1, 1]])
+        return Frame(matrix, inverse, self.origin)
+
+    @property
+    def start(self) -> Array:
+        return jnp.array([-0.1, -1.0])
+
+    def point(self, *, lambda2: Any, beta: Any = None, lambda1: Any = None) -> Natural:  # type: ignore[override]
+        """The member with this lambda2, and either beta or lambda1."""
+        if (beta is None) == (lambda1 is None):
+            raise UsageError("Give lambda2, and one of beta and lambda1.")
+        lambda2 = as_float64(lambda2, "lambda2")
+        lambda1 = (
+            as_float64(lambda1, "lambda1") if beta is None else as_float64(beta, "beta") - lambda2
+        )
+        return to_natural(
+            self, Natural(-jnp.stack(jnp.broadcast_arrays(lambda1, lambda2), axis=-1))
+        )
+
+    def parameters(self, point: Point) -> dict[str, Array]:
+        check_points(self, point)
+        return call(_multipliers, self, point)
+
+
+def _multipliers(family: Family, point: Point) -> tuple[dict[str, Array], Array]:
+    member = locate(family, point)
+    return {"beta": -member.x[0], "lambda2": -member.x[1]}, member.status
+
+
+class Lambert(Mete):
+    """The paper's approximation. It is a potential only: no distribution has this normalizer."""
+
+    @property
+    def origin(self) -> float:
+        return 0.0
+
+    def potential(self, x: Array) -> Array:
+        beta, lambda2 = -x
+        return jnp.log(-jnp.log(beta)) - jnp.log(lambda2)
+
+    @property
+    def domain(self) -> Box:
+        return Box([-1 / np.e, None], 0)
+
+    def reaches(self, y: Array) -> Array:
+        return (y[0] > np.e) & (y[1] > 0)
+
+    def guess(self, y: Array) -> Array:
+        return -1 / jnp.array([y[0] * (1 + jnp.log(y[0])), y[1]])  # free of W, which it must check
+
+
+class LogSeries(Mete):
+    """No upper limit on n or on eps."""
+
+    def potential(self, x: Array) -> Array:
+        beta, lambda2 = -x
+        return log_log_series(beta) - jnp.log(lambda2)
+
+    @property
+    def domain(self) -> Box:
+        return Box(upper=0)
+
+    def reaches(self, y: Array) -> Array:
+        return jnp.all(y > 0)
+
+    def guess(self, y: Array) -> Array:
+        return -jnp.array([jnp.log1p(1 / (y[0] * (1 + jnp.log1p(y[0])))), 1 / y[1]])
+
+
+class Truncated(Mete):
+    """Harte's model: n <= N, and no upper limit on eps."""
+
+    N: Array
+    end: Array  # 1, or N for means that are too near N to tell apart otherwise
+
+    @property
+    def origin(self) -> Array:
+        return self.end
+
+    def potential(self, x: Array) -> Array:
+        beta, lambda2 = -x
+        n, weight, peak = decaying_terms(beta, self.N)
+        return jnp.log(jnp.sum(weight / n)) - beta * (peak - self.origin) - jnp.log(lambda2)
+
+    @property
+    def domain(self) -> Box | None:
+        return Box(upper=[None, 0])
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.N.shape
+
+    def health(self) -> Array:
+        return require(all_hold(support_rules(self.N, None)), Status.BAD_SETTINGS)
+
+    def reaches(self, y: Array) -> Array:
+        return (1 - self.origin < y[0]) & (y[0] < self.N - self.origin) & (y[1] > 0)
+
+    def guess(self, y: Array) -> Array:
+        above_one, below_top = y[0] + (self.origin - 1), (self.N - self.origin) - y[0]
+        beta = jnp.where(
+            above_one < below_top, log_series_beta(above_one), -jnp.log1p(1 / below_top)
+        )
+        return -jnp.array([beta, 1 / y[1]])
+
+
+class Exact(Truncated):
+    """Equation (9): n <= N and eps <= E."""
+
+    E: Array
+
+    def potential(self, x: Array) -> Array:
+        beta, lambda2 = -x
+        width = self.E - 1
+        # With lambda2 < 0 the mass lies at eps = E, and eps is measured down from there.
+        steepness = jnp.where(lambda2 < 0, -lambda2, lambda2) * width
+        tilt = jnp.where(lambda2 < 0, lambda2 * width, 0)
+        n, weight, peak = decaying_terms(beta + tilt, self.N)
+
+        # The integral over eps is width * (1 - exp(-z)) / z. Where it is steep, the factor
+        # 1 / steepness is kept out of the sum, so that Cov(n, u) is not lost in its rounding.
+        z, steep = steepness * n, steepness > 1
+        integrals = jnp.where(steep, (1 - jnp.exp(-z)) / n, mean_decay(z))
+        log_sum = jnp.log(jnp.sum(weight * integrals)) - jnp.log(jnp.where(steep, steepness, 1))
+        return log_sum + jnp.log(width) - tilt * peak - beta * (peak - self.origin)
+
+    @property
+    def domain(self) -> None:
+        return None
+
+    def health(self) -> Array:
+        return require(all_hold(support_rules(self.N, self.E)), Status.BAD_SETTINGS)
+
+    def reaches(self, y: Array) -> Array:
+        return super().reaches(y) & (y[1] < (self.E - 1) * (y[0] + self.origin))
+
+
+def support_rules(N: Any, E: Any) -> list[Rule]:
+    """What the upper limits of n and eps must satisfy."""
+    rules = [
+        ((N >= 2) & (N <= MAX_N), f"N must be between 2 and {MAX_N:g}."),
+        (N.round() == N, "N is a number of individuals, so it must be a whole number."),
+    ]
+    return (
+        rules if E is None else [*rules, ((E > 1) & (np.inf > E), "E must be finite and above 1.")]
+    )
+
+
+def exact(N: Any, E: Any) -> Exact:
+    """METE on 1 <= n <= N and 1 <= eps <= E. Arrays of N and E broadcast with batches of points."""
+    N, E = as_float64(N, "N"), as_float64(E, "E")
+    common_shape("N and E", N.shape, E.shape)
+    N, E = jnp.broadcast_arrays(N, E)
+    enforce(support_rules(N, E), N=N, E=E)
+    return Exact(N, jnp.ones_like(N), E)
+
+
+def truncated(N: Any) -> Truncated:
+    """METE on 1 <= n <= N and eps >= 1. An array of N broadcasts with batches of points."""
+    N = as_float64(N, "N")
+    enforce(support_rules(N, None), N=N)
+    return Truncated(N, jnp.ones_like(N))

@@ -1,0 +1,1 @@
+"""Newton, sums, special functions and small linear algebra. Knows no statistics."""

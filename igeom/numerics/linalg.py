@@ -1,0 +1,152 @@
+"""Positive definite systems, solved so that the scale of each unknown does not matter."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = float(np.finfo(np.float64).tiny)
+
+MAX_INFLATION = 1e10  # beyond this, an inverse keeps fewer than six digits
+_UNROLLED = 4  # sizes for which straight-line code is the fastest on batches
+_ELIMINATED = 24  # sizes for which our own elimination is faster than LAPACK on batches
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector`, in a form that XLA fuses; its batched `dot` is slow on small matrices."""
+    return jnp.sum(matrix * vector, axis=-1)
+
+
+def dot(a: Array, b: Array) -> Array:
+    return jnp.sum(a * b)
+
+
+def irregular(size: int) -> np.ndarray:
+    """A fixed vector with entries of order one that lines up with no symmetry of a problem."""
+    wave = np.cos(1.0 + 2.399963 * np.arange(size) ** 2)
+    return wave + 0.5 * np.sign(wave)
+
+
+class Factor(NamedTuple):
+    """A symmetric matrix M, factored as M^-1 = W^T W.
+
+    Where M is singular or indefinite, W belongs to a positive definite matrix nearby, so that
+    `solve` still gives a direction of descent; `inflation` and `definite` tell such cases.
+    """
+
+    matrix: Array
+    whitener: Array
+    scale: Array  # the square root of M's diagonal
+    pivots: Array  # of M scaled to a unit diagonal
+
+    def times(self, vector: Array) -> Array:
+        return matvec(self.matrix, vector)
+
+    def solve(self, vector: Array) -> Array:
+        return matvec(self.whitener.T, matvec(self.whitener, vector))
+
+    def inverse(self) -> Array:
+        return self.whitener.T @ self.whitener
+
+    @property
+    def definite(self) -> Array:
+        return jnp.all(self.pivots > 0)
+
+    @property
+    def indefinite(self) -> Array:
+        """True when M has a negative direction that rounding cannot explain."""
+        usable = jnp.cumprod(jnp.concatenate([jnp.ones(1), self.pivots[:-1] > 1e-8])) > 0
+        return jnp.any(usable & (self.pivots < -1e-4))
+
+    @property
+    def inflation(self) -> Array:
+        """max M_ii (M^-1)_ii: the factor by which inverting M magnifies its rounding."""
+        largest = jnp.max(jnp.sum((self.whitener * self.scale) ** 2, axis=0))
+        return jnp.where(self.definite, largest, jnp.inf)
+
+
+def factor(matrix: Array) -> Factor:
+    """Cholesky's factorisation of `matrix`, after scaling it to a unit diagonal."""
+    scale = jnp.sqrt(jnp.maximum(jnp.abs(jnp.diagonal(matrix)), TINY))
+    unit = jnp.clip(matrix / scale / scale[:, None], -2, 2)  # only an indefinite one passes 1
+    whitener, pivots = _eliminate(unit) if len(unit) <= _ELIMINATED else _cholesky(unit)
+    return Factor(matrix, whitener / scale, scale, pivots)
+
+
+def _eliminate(unit: Array) -> tuple[Array, Array]:
+    size = len(unit)
+    rows = jnp.arange(size)
+
+    def clear_column(table: Array, k: Array) -> tuple[Array, Array]:
+        pivot = table[k, k]
+        multiples = jnp.where(rows > k, table[:, k], 0) / _positive(pivot)
+        return table - multiples[:, None] * table[k], pivot
+
+    table = jnp.concatenate([unit, jnp.eye(size)], axis=1)
+    table, pivots = lax.scan(clear_column, table, rows, unroll=size <= _UNROLLED)
+    return table[:, size:] / jnp.sqrt(_positive(pivots))[:, None], pivots
+
+
+def _positive(pivot: Array) -> Array:
+    return jnp.maximum(jnp.abs(pivot), EPS)
+
+
+def _cholesky(unit: Array) -> tuple[Array, Array]:
+    identity = jnp.eye(len(unit))
+
+    def fails(shift: Array) -> Array:
+        lower = jnp.linalg.cholesky(lax.stop_gradient(unit) + shift * identity)
+        return jnp.any(jnp.isnan(lower)) & (shift < 2 * len(unit))
+
+    shift = lax.while_loop(fails, lambda shift: jnp.maximum(1e3 * shift, 1e-12), jnp.zeros(()))
+    lower = jnp.linalg.cholesky(unit + shift * identity)
+    # A matrix that needed a shift has an eigenvalue between -shift and -shift / 1000.
+    pivots = jnp.where(shift > 0, -shift / 1e3, jnp.diagonal(lower) ** 2)
+    return solve_triangular(lower, identity, lower=True), pivots
+
+
+class Operator(NamedTuple):
+    """A positive definite matrix known only by its products, solved by conjugate gradients."""
+
+    times: Callable[[Array], Array]
+    scale: Array  # the square root of the diagonal, or an estimate of it
+
+    def solve(self, vector: Array) -> Array:
+        """M^-1 vector, or NaN if the iteration cannot find it."""
+        return lax.custom_linear_solve(self.times, vector, self._iterate, symmetric=True)
+
+    def _iterate(self, times: Callable[[Array], Array], vector: Array) -> Array:
+        size = jnp.maximum(jnp.max(jnp.abs(vector / self.scale)), TINY)
+        rest = vector / self.scale / size
+        limit = min(20 + 10 * len(vector), 5000)
+
+        def unfinished(state: tuple[Array, ...]) -> Array:
+            *_, rest, count = state
+            return (dot(rest, rest) > 1e-24) & (count < limit)
+
+        def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            found, direction, rest, count = state
+            image = times(direction / self.scale) / self.scale
+            curvature = dot(direction, image)
+            length = dot(rest, rest) / jnp.where(curvature > 0, curvature, jnp.nan)
+            new_rest = rest - length * image
+            new_direction = new_rest + dot(new_rest, new_rest) / dot(rest, rest) * direction
+            return found + length * direction, new_direction, new_rest, count + 1
+
+        start: tuple[Array, ...] = (jnp.zeros_like(rest), rest, rest, jnp.array(0))
+        found, _, rest, _ = lax.while_loop(unfinished, improve, start)
+        return jnp.where(dot(rest, rest) <= 1e-14, found * size / self.scale, jnp.nan)
+
+
+def operator(times: Callable[[Array], Array], size: int) -> Operator:
+    """The operator with these products. A short diagonal is read, an entry at a time."""
+    if size <= 256:
+        diagonal = lax.map(lambda i: times(jnp.zeros(size).at[i].set(1.0))[i], jnp.arange(size))
+    else:
+        probe = jnp.asarray(irregular(size))
+        diagonal = jnp.full(size, dot(probe, times(probe)) / dot(probe, probe))
+    return Operator(times, lax.stop_gradient(jnp.sqrt(jnp.maximum(jnp.abs(diagonal), TINY))))

@@ -1,0 +1,83 @@
+"""Sums of exp(-rate n) w(n) over n = 1..N, at a cost that does not depend on N.
+
+w may be any function that is smooth on the scale of log n. The terms at both ends are taken as
+they are, and those between as an integral in log n. Euler and Maclaurin's correction, with central
+differences for its derivatives, joins the two by tapering the weights of the end terms from 1 to 0.
+"""
+
+from fractions import Fraction
+from math import comb
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+_EXACT = 22  # terms at each end that the integral does not cover
+_TAPER = 10  # the correction reaches this many terms to either side of the joint
+_ENDS = _EXACT + _TAPER
+_WINDOW = 80.0  # the integral stops where exp(-rate n) has fallen by exp(-80)
+
+
+def _end_weights() -> np.ndarray:
+    # The sum minus the integral is (1/D - 1/delta) f at the joint, with delta = 2 sinh(D/2):
+    # a series in odd central differences, from the reciprocal of the series of D / delta.
+    ratio = [Fraction((-1) ** k * comb(2 * k, k), 16**k * (2 * k + 1)) for k in range(_TAPER + 1)]
+    series = [Fraction(1)]
+    for k in range(1, _TAPER + 1):
+        series.append(-sum((ratio[j] * series[k - j] for j in range(1, k + 1)), Fraction(0)))
+    weights = [Fraction(n < _EXACT) for n in range(_ENDS)]
+    for k in range(1, _TAPER + 1):
+        for j in range(2 * k):
+            weights[_EXACT + k - 1 - j] += series[k] * (-1) ** j * comb(2 * k - 1, j)
+    return np.array(weights, dtype=float)
+
+
+def _panels() -> tuple[np.ndarray, np.ndarray]:
+    # Gauss-Legendre on [0, 1], finer towards 0, where the integrand changes fastest.
+    edges = np.array([0, 0.02, 0.12, 0.34, 0.56, 0.78, 1])
+    nodes, weights = np.polynomial.legendre.leggauss(32)
+    half = np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + half * (1 + nodes)).ravel(), (half * weights).ravel()
+
+
+_END_WEIGHTS = _end_weights()
+_NODES, _WEIGHTS = _panels()
+
+
+class Terms(NamedTuple):
+    """The sum is exp(-rate * peak) * sum(weight * w(n))."""
+
+    n: Array
+    weight: Array
+    peak: Array  # 1 or N, whichever has the larger exp(-rate n)
+
+
+def decaying_terms(rate: Array, N: Array) -> Terms:
+    """256 nodes and weights for the sum. They follow the mass, for a `rate` of either sign.
+
+    Exponents are measured from the peak, so derivatives in `rate` are free of cancellation.
+    """
+    rising, short = rate < 0, N <= 2 * _ENDS
+    k = np.arange(_ENDS)
+    top = jnp.where(short, 2 * _ENDS, N)
+    ends = jnp.concatenate([k + 1.0, top - k])
+    end_weights = jnp.where(short, ends <= N, np.tile(_END_WEIGHTS, 2))
+
+    # The window is a choice of nodes and not part of the sum, so it has no derivative.
+    window = _WINDOW / jnp.maximum(jnp.abs(lax.stop_gradient(rate)), 1e-30)
+    width = jnp.minimum(top - 2 * _EXACT, window)
+    high = jnp.where(rising, top - _EXACT + 0.5, _EXACT + 0.5 + width)
+    low = jnp.where(rising, high - width, _EXACT + 0.5)
+    span = jnp.log1p(width / low)
+    middle = high * jnp.exp(-span * _NODES)
+    middle_weights = jnp.where(short, 0, span * _WEIGHTS * middle)
+    below_top = _EXACT - 0.5 - high * jnp.expm1(-span * _NODES)  # N - n, with all its digits
+
+    n = jnp.concatenate([ends, middle])
+    weight = jnp.concatenate([end_weights, middle_weights])
+    from_top = jnp.concatenate([lax.stop_gradient(N) - lax.stop_gradient(ends), below_top])
+    from_top = from_top.at[:_ENDS].add(jnp.where(short, 0, N - lax.stop_gradient(N)))
+    offset = jnp.where(weight == 0, 0, jnp.where(rising, -from_top, n - 1))
+    peak = jnp.where(rising, jnp.where(short, lax.stop_gradient(N), N), 1)
+    return Terms(n, weight * jnp.exp(-rate * offset), peak)
