@@ -1,5 +1,6 @@
 """Everything is float64: the switch that turns it on, and the promotion of users' input."""
 
+import math
 import os
 from typing import Any
 
@@ -50,9 +51,18 @@ def common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise UsageError(f"The shapes of {name} do not broadcast together: {listed}.") from None
 
 
-def show(value: Any) -> str:
+def as_rows(array: Array, shape: tuple[int, ...], name: str) -> Array:
+    """A batch of things of this `shape`, with each flattened to one last axis."""
+    axes = array.ndim - len(shape)
+    if axes < 0 or array.shape[axes:] != shape:
+        wanted = ", ".join(map(str, ("...", *shape)))
+        raise UsageError(f"{name} must have shape ({wanted}), but it has shape {array.shape}.")
+    return array.reshape(*array.shape[:axes], math.prod(shape))
+
+
+def show(value: Any, digits: int = 10) -> str:
     """An array as text for a message or the prompt."""
     if isinstance(value, Array | np.ndarray) and not is_traced(value):
-        digits = {"float_kind": lambda number: f"{number:.10g}"}
-        return np.array2string(np.asarray(value), separator=", ", threshold=24, formatter=digits)  # type: ignore[arg-type]
+        style: Any = {"float_kind": lambda number: f"{number:.{digits}g}"}
+        return np.array2string(np.asarray(value), separator=", ", threshold=24, formatter=style)
     return repr(value)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import common_shape, is_traced, require_float64, show
-from igeom.core.errors import Status, UsageError, first_failure, require
+from igeom.core.arrays import common_shape, is_traced, require_float64
+from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.points import Lagrange, Mean, Natural, Point
 from igeom.numerics.batching import largest_array, map_rows
@@ -31,18 +31,21 @@ class Partly(NamedTuple):
 def call(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> Any:
     """`kernel(family, *row, **options)` over a batch. A failed row raises, or is NaN if traced.
 
-    Each of `rows` is a point, or an array with one last axis; `options` must be hashable.
+    Each of `rows` is a point, or an array with one last axis; `options` must be hashable. The
+    option `cost` is not passed on: it is a row's memory, in evaluations of the family's Hessian.
     """
     result, status = attempt(kernel, family, *rows, **options)
     if not is_traced((result, status, family, rows)):
-        raise_for(status, lambda index: _describe(rows, status.shape, index))
+        raise_for_points(status, family, rows)
     return result
 
 
-def attempt(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> tuple[Any, Array]:
+def attempt(
+    kernel: Kernel, family: Family, *rows: Any, cost: int = 1, **options: Any
+) -> tuple[Any, Array]:
     """As `call`, but a failed row is always NaN, and the statuses are returned."""
     require_float64()
-    return _compiled(kernel, tuple(options.items()), family, rows)
+    return _compiled(kernel, tuple(options.items()), cost, family, rows)
 
 
 def check_points(family: Family, *points: Point) -> None:
@@ -57,9 +60,9 @@ def check_points(family: Family, *points: Point) -> None:
             )
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1, 2))
 def _compiled(
-    kernel: Kernel, options: tuple[tuple[str, Any], ...], family: Family, rows: tuple[Any, ...]
+    kernel: Kernel, options: tuple[Any, ...], cost: int, family: Family, rows: tuple[Any, ...]
 ) -> tuple[Any, Array]:
     for point in rows:
         if isinstance(point, Point) and point.value.shape[-1:] != (family.dim,):
@@ -71,13 +74,13 @@ def _compiled(
     shapes = [leaf.shape[:-1] for leaf in jax.tree.leaves(rows)]
     shape = common_shape("the batches", *shapes, *([settings] if settings else []))
     rows = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[-1:]), rows)
-    rows = jax.tree.map(lambda leaf: leaf.astype(float), rows)
+    rows = jax.tree.map(lambda a: a if a.dtype == np.uint32 else a.astype(float), rows)  # or a key
 
     def run(family: Family, *row: Any) -> tuple[Any, Array]:
         result, status = kernel(family, *row, **dict(options))
         return refuse_unless(first_failure(family.health(), status), result)
 
-    size = _row_size(family) if shape else 1
+    size = max(cost, 1) * _row_size(family) if shape else 1
     if not settings:
         return map_rows(partial(run, family), rows, shape, size)
     family = jax.tree.map(
@@ -122,9 +125,19 @@ def first_row(failed: np.ndarray) -> tuple[tuple[int, ...], str]:
     return index, f"In row {row} ({failed.sum()} of {failed.size} failed), "
 
 
-def _describe(rows: tuple[Any, ...], shape: tuple[int, ...], index: tuple[int, ...]) -> str:
-    def pick(point: Point) -> str:
-        value = np.broadcast_to(point.value, shape + point.value.shape[-1:])[index]
-        return f"{type(point).__name__}({show(value)})"
-
-    return " and ".join(pick(row) for row in rows if isinstance(row, Point))
+def raise_for_points(status: Array, family: Family, rows: tuple[Any, ...]) -> None:
+    """As `raise_for`, quoting the points of the failed row."""
+    codes = np.asarray(status)
+    if not codes.any():
+        return
+    index, where = first_row(codes != 0)
+    points = [
+        type(row)(np.broadcast_to(row.value, codes.shape + row.value.shape[-1:])[index])
+        for row in rows
+        if isinstance(row, Point)
+    ]
+    if codes[index] in (Status.UNREACHABLE, Status.NOT_CONVERGED):
+        for point in points:
+            if isinstance(point, Mean) and (reason := family.why_unreachable(point)):
+                raise DomainError(f"{where}{point} is out of reach: {reason}")
+    raise_for(status, lambda _: " and ".join(map(repr, points)))

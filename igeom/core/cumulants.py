@@ -59,7 +59,7 @@ def _cumulant(family: Family, p: Point, order: int) -> tuple[Array, Array]:
 
 
 def _working_cumulant(member: Member, order: int) -> Array:
-    family = member.family
+    family = member.local
     width = largest_array(family.potential, member.x)
     products = taylor.product_count(family.dim, order)
     obstacle = "it needs too much memory"
@@ -89,13 +89,13 @@ def _by_nesting(member: Member, order: int) -> Array:
 
 
 def _by_series(member: Member, order: int) -> Array:
-    family = member.family
+    family = member.local
     if not family.given_by_entropy:
-        algebra = taylor.Algebra(family.dim, order)
+        algebra = taylor.Algebra(len(member.x), order)
         return algebra.derivative(algebra.compose(family.potential, algebra.variable(member.x)))
 
     # The mean as a series in theta: each correction by the covariance makes one more order right.
-    algebra = taylor.Algebra(family.dim, order - 1)
+    algebra = taylor.Algebra(len(member.x), order - 1)
     theta, (spread, _) = algebra.variable(member.theta), member.working_metric(of_means=False)
 
     def correct(_: int, mean: Array) -> Array:

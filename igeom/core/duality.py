@@ -51,7 +51,7 @@ def solve(
     then no Hessian is formed. Both face the same test, and both differentiate implicitly.
     """
     check_points(family, p)
-    _check_solver(solver)
+    check_solver(solver)
     if max_steps is not None and not (isinstance(max_steps, Integral) and max_steps > 0):
         raise UsageError(f"max_steps must be a positive integer, not {max_steps!r}.")
     (point, (residual, steps)), status = attempt(_solve, family, p, solver=solver, limit=max_steps)
@@ -92,11 +92,11 @@ def entropy(family: Family, p: Point) -> Array:
 
 def _convert(family: Family, p: Point, kind: type[Point], solver: Any) -> Any:
     check_points(family, p)
-    _check_solver(solver)
+    check_solver(solver)
     return call(_in_coordinates, family, p, kind=kind, solver=solver)
 
 
-def _check_solver(solver: Any) -> None:
+def check_solver(solver: Any) -> None:
     if solver is not None and not (hasattr(solver, "init") and hasattr(solver, "update")):
         raise UsageError(
             f"solver must be None or an optax optimizer, such as optax.lbfgs(), not {solver!r:.80}."
@@ -117,7 +117,7 @@ def _in_coordinates(
 
 
 def _log_partition(family: Family, p: Point) -> tuple[Array, Array]:
-    return locate(family, p).log_partition()
+    return locate(family, p).log_partition(p)
 
 
 def _entropy(family: Family, p: Point) -> tuple[Array, Array]:

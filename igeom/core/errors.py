@@ -36,6 +36,8 @@ class Status(IntEnum):
     SINGULAR = 7
     IMPRECISE = 8
     BAD_SETTINGS = 9
+    DIVERGENT = 10
+    UNRESOLVED = 11
 
     @property
     def message(self) -> str:
@@ -44,9 +46,10 @@ class Status(IntEnum):
 
     @property
     def error(self) -> type[IgeomError]:
-        return ConvergenceError if self is Status.NOT_CONVERGED else DomainError
+        return ConvergenceError if self in _UNFINISHED else DomainError
 
 
+_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED)
 _MESSAGES = {
     Status.OK: "solved.",
     Status.NOT_FINITE: "the point holds a NaN or an infinity. Give finite numbers.",
@@ -80,6 +83,14 @@ _MESSAGES = {
         "Rescale or centre the statistics, or move away from the edge of the domain."
     ),
     Status.BAD_SETTINGS: "the family's settings are out of range. Build it eagerly to see which.",
+    Status.DIVERGENT: (
+        "the normalizer diverges, or is not a positive number, so the point is outside the "
+        "family's domain. Check the signs, and that the statistics are finite on all the support."
+    ),
+    Status.UNRESOLVED: (
+        "the normalizer could not be integrated to 1e-9. Centre and rescale the variable, put any "
+        "singularity at an end of the support, or move away from the edge of the domain."
+    ),
 }
 
 

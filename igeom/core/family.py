@@ -2,17 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.errors import Status, UsageError
+from igeom.core.errors import Status, require
 from igeom.core.frames import Frame
 from igeom.core.points import Mean, Natural, Point
+from igeom.numerics.convex import Derivatives, derivatives
 
 Predicate = Callable[[Array], Array]
+
+
+class Parameter(NamedTuple):
+    """What an everyday parameter must be."""
+
+    holds: Callable[[Array], Any]
+    words: str
+    shape: tuple[int, ...] = ()
+    relative: bool = False  # its size matters, however small it is
 
 
 class Family(eqx.Module):
@@ -23,8 +33,6 @@ class Family(eqx.Module):
     dual one. Both refer to the working statistics of `frame`. Every method that a subclass
     overrides handles one point; the engine does the batching.
     """
-
-    given_by_entropy: ClassVar[bool] = False
 
     @abstractmethod
     def potential(self, x: Array) -> Array: ...
@@ -38,6 +46,10 @@ class Family(eqx.Module):
     def domain(self) -> Predicate | None:
         """A Box or a predicate on x. With None, the domain is wherever the potential is finite."""
         return None
+
+    @property
+    def given_by_entropy(self) -> bool:
+        return False
 
     @property
     def frame(self) -> Frame:
@@ -57,14 +69,6 @@ class Family(eqx.Module):
         """A Status that fails every row, if the family is known to be unusable."""
         return jnp.array(int(Status.OK))
 
-    def guess(self, y: Array) -> Array:
-        """A shortcut: where to start looking for the x that belongs to y."""
-        return self.start
-
-    def reaches(self, y: Array) -> Array:
-        """A shortcut: False where y is known to lie outside the family."""
-        return jnp.array(True)
-
     def contains(self, x: Array) -> Array:
         finite = jnp.all(jnp.isfinite(x))
         return finite if self.domain is None else finite & jnp.all(self.domain(x))
@@ -73,13 +77,86 @@ class Family(eqx.Module):
         """True if `point` is in the potential's own coordinates, so that it needs no solve."""
         return isinstance(point, Mean) == self.given_by_entropy
 
+    # Shortcuts. Each only saves work, or refuses sooner.
+
+    def guess(self, y: Array) -> Array:
+        """Where to start looking for the x that belongs to y."""
+        return self.start
+
+    def reaches(self, y: Array) -> Array:
+        """False where y is known to lie outside the family."""
+        return jnp.array(True)
+
+    def least_entropy(self) -> Array:
+        """A bound on potential(x) - x . y that holds for every y inside the family."""
+        return jnp.array(-jnp.inf)
+
+    def derivatives(self, x: Array) -> Derivatives:
+        """The potential, its gradient and its Hessian."""
+        return derivatives(self.potential, x)
+
+    def near(self, x: Array) -> tuple["Family", Array]:
+        """A family whose potential has the same derivatives at x, and the Status of x."""
+        interior = self.contains(x) & jnp.isfinite(self.potential(x))
+        return self, require(interior, Status.OUTSIDE_DOMAIN)
+
+    @property
+    def solver(self) -> Any:
+        """The optax optimizer to use by default, where Newton's method is too dear."""
+        return None
+
+    def why_unreachable(self, mean: Mean) -> str | None:
+        """Words for a mean that no member has, where the family can name the cause."""
+        return None
+
+    # A family with `event_shape` is a distribution, and has log_prob, sample and fit.
+
+    @property
+    def event_shape(self) -> tuple[int, ...] | None:
+        """The shape of one observation."""
+        return None
+
+    def statistics(self, observation: Array) -> Array:
+        """The working statistics t."""
+        raise NotImplementedError
+
+    def log_base(self, observation: Array) -> Array:
+        """log q, which is -inf outside the support."""
+        raise NotImplementedError
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        """`count` observations, along the first axis."""
+        raise NotImplementedError
+
+    def recentre(self, x: Array, observation: Array) -> tuple[Array, Array] | None:
+        """An x and an observation with the same theta . t - psi, but less cancellation in it."""
+        return None
+
+    def centre(self, data: Array, shares: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """Data whose mean statistics lose fewer digits, and the map back from their x."""
+        return data, lambda x: x
+
+    # A family with `everyday` parameters has `point` and `parameters`.
+
+    @property
+    def everyday(self) -> dict[str, Parameter]:
+        return {}
+
+    def from_everyday(self, *args: Any, **parameters: Any) -> Array:
+        """The working natural parameters."""
+        raise NotImplementedError
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        raise NotImplementedError
+
     def point(self, **parameters: Any) -> Natural:
-        """The member with these everyday parameters."""
-        raise UsageError(_NO_PARAMETERS)
+        """The member with these everyday parameters. Arrays broadcast."""
+        from igeom.core.parameters import point_of
+
+        return point_of(self, parameters)
 
     def parameters(self, point: Point) -> dict[str, Array]:
         """The everyday parameters of `point`."""
-        raise UsageError(_NO_PARAMETERS)
+        from igeom.core.parameters import parameters_of
 
-
-_NO_PARAMETERS = "This family has no everyday parameters. Use Natural(x), Lagrange(x) or Mean(x)."
+        return parameters_of(self, point)

@@ -7,19 +7,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from igeom.core.points import Lagrange, Mean, Point
-from igeom.numerics.linalg import matvec
+from igeom.numerics.linalg import EPS, matvec
 
 
 class Frame(NamedTuple):
-    """shown = matrix @ working + offset. The default is no change.
+    """shown = matrix @ working + offset. A vector stands for a diagonal matrix, None for 1.
 
     Statistics that are nearly proportional, or far from zero, lose digits in every formula.
     A family that knows better ones computes in those, and only its results are mapped back.
+    With redundant statistics there are fewer working ones, and `inverse` is a left inverse.
     """
 
     matrix: Array | None = None
     inverse: Array | None = None
     offset: ArrayLike = 0.0
+    relations: Array | None = None  # a mean needs |relations @ (shown - offset)| <= 1
 
     def to_working(self, point: Point) -> Array:
         """The working mean of a Mean point; the working natural parameters of any other."""
@@ -30,15 +32,17 @@ class Frame(NamedTuple):
 
     def tangent_to_working(self, kind: type[Point], vector: Array) -> Array:
         if self.matrix is not None and self.inverse is not None:
-            vector = matvec(self.inverse if kind is Mean else self.matrix.T, vector)
+            vector = _apply(self.inverse if kind is Mean else self.matrix.T, vector)
         return -vector if kind is Lagrange else vector
 
     def to_shown(self, kind: type[Point], working: Array) -> Point:
+        shown = self.tangent_to_shown(kind, working)
+        return kind(shown + self.offset if kind is Mean else shown)
+
+    def tangent_to_shown(self, kind: type[Point], vector: Array) -> Array:
         if self.matrix is not None and self.inverse is not None:
-            working = matvec(self.matrix if kind is Mean else self.inverse.T, working)
-        if kind is Mean:
-            return Mean(working + self.offset)
-        return kind(-working if kind is Lagrange else working)
+            vector = _apply(self.matrix if kind is Mean else self.inverse.T, vector)
+        return -vector if kind is Lagrange else vector
 
     def moment_to_shown(self, tensor: Array) -> Array:
         """A tensor whose axes follow the statistics, as a covariance's do."""
@@ -48,8 +52,29 @@ class Frame(NamedTuple):
         """A tensor whose axes follow the natural parameters, as an inverse covariance's do."""
         return tensor if self.inverse is None else _on_every_axis(self.inverse.T, tensor)
 
+    def violations(self, mean: Array) -> Array:
+        """For each relation among the statistics, how far `mean` breaks it; 0 if it does not."""
+        if self.relations is None:
+            return jnp.zeros(0)
+        broken = matvec(self.relations, mean - self.offset)
+        rounding = 8 * EPS * matvec(jnp.abs(self.relations), jnp.abs(mean))
+        return jnp.where(jnp.abs(broken) <= 1 + rounding, 0, broken)
+
+    def dense(self, dim: int) -> tuple[Array, Array, Array, Array]:
+        """The four fields as full arrays, for `dim` shown statistics."""
+        matrix, inverse = (
+            jnp.eye(dim) if m is None else jnp.diag(m) if m.ndim == 1 else m for m in self[:2]
+        )
+        relations = jnp.zeros((0, dim)) if self.relations is None else self.relations
+        return matrix, inverse, jnp.broadcast_to(self.offset, (dim,)), relations
+
+
+def _apply(matrix: Array, vector: Array) -> Array:
+    return matrix * vector if matrix.ndim == 1 else matvec(matrix, vector)
+
 
 def _on_every_axis(matrix: Array, tensor: Array) -> Array:
     for _ in range(tensor.ndim):
-        tensor = jnp.tensordot(tensor, matrix, axes=(0, 1))
+        tensor = jnp.moveaxis(tensor, 0, -1)
+        tensor = tensor * matrix if matrix.ndim == 1 else tensor @ matrix.T
     return tensor

@@ -6,8 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax import Array
 
 from igeom.core.errors import UsageError
 
@@ -46,35 +45,3 @@ def capture(function: Callable[..., Any], name: str, *examples: Any) -> tuple[An
         return function, shape
     constants = [jnp.asarray(constant) for constant in traced.consts]
     return Traced(constants, traced.jaxpr), shape
-
-
-def crosses_gamma_pole(function: Callable[[Array], Array], start: Array, x: Array) -> Array:
-    """True if an argument of `gammaln` that is positive at `start` is not positive at x.
-
-    Past its pole gammaln is finite and convex again, so nothing else would show that a formula
-    has left its family.
-    """
-    traced = jax.make_jaxpr(function)(x)
-    before, after = (_gamma_arguments(traced.jaxpr, traced.consts, [at]) for at in (start, x))
-    crossed = [jnp.any((a > 0) & (b <= 0)) for a, b in zip(before, after, strict=True)]
-    return jnp.any(jnp.array(crossed, dtype=bool))
-
-
-def _gamma_arguments(program: Jaxpr, constants: Any, inputs: list[Array]) -> list[Array]:
-    found = []
-    for index, equation in enumerate(program.eqns):
-        if not _uses_gamma(equation):
-            continue
-        head = program.replace(eqns=program.eqns[:index], outvars=equation.invars)
-        operands = jax.core.eval_jaxpr(head, constants, *inputs)
-        inner: Any = equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
-        if equation.primitive is lax.lgamma_p:
-            found += operands
-        elif equation.primitive.name in ("jit", "custom_jvp_call"):
-            found += _gamma_arguments(inner.jaxpr, inner.consts, operands)
-    return found
-
-
-def _uses_gamma(equation: Any) -> bool:
-    inside = (each for inner in jaxprs_in_params(equation.params) for each in inner.eqns)
-    return equation.primitive is lax.lgamma_p or any(map(_uses_gamma, inside))

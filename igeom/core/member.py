@@ -8,8 +8,8 @@ from jax import Array
 
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.points import Mean, Point
-from igeom.numerics.convex import Outcome, Problem, gradient_and_hessian
+from igeom.core.points import Mean, Natural, Point
+from igeom.numerics.convex import Outcome, Problem
 from igeom.numerics.inversion import invert_gradient
 from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, factor
 
@@ -20,6 +20,7 @@ class Member(NamedTuple):
     """The potential's argument x and its gradient y. Methods give a result and its Status."""
 
     family: Family
+    local: Family  # the same near x, and perhaps cheaper
     x: Array
     y: Array
     status: Array
@@ -38,11 +39,14 @@ class Member(NamedTuple):
         working = self.mean if kind is Mean else self.theta
         return self.family.frame.to_shown(kind, working), self.status
 
-    def log_partition(self) -> tuple[Array, Array]:
+    def log_partition(self, given: Point | None = None) -> tuple[Array, Array]:
+        """With redundant statistics psi depends on the point as `given`, not only on the member."""
         psi, status = self._conjugate() if self.family.given_by_entropy else self._potential()
         frame = self.family.frame
-        origin = frame.tangent_to_working(Mean, jnp.broadcast_to(frame.offset, self.x.shape))
-        return psi + dot(self.theta, origin), status
+        if given is None or isinstance(given, Mean):
+            given = frame.to_shown(Natural, self.theta)
+        theta = given.value if isinstance(given, Natural) else -given.value
+        return psi + jnp.sum(theta * frame.offset), status
 
     def entropy(self) -> tuple[Array, Array]:
         negative, status = self._potential() if self.family.given_by_entropy else self._conjugate()
@@ -67,14 +71,14 @@ class Member(NamedTuple):
         return hessian.inverse(), first_failure(status, invertible)
 
     def hessian(self) -> Factor:
-        return factor(gradient_and_hessian(self.family.potential, self.x)[1])
+        return factor(self.local.derivatives(self.x)[2])
 
     def _potential(self) -> tuple[Array, Array]:
-        return self.family.potential(self.x), self.status
+        return self.local.potential(self.x), self.status
 
     def _conjugate(self) -> tuple[Array, Array]:
         """Legendre's transform of the potential, x . y - f(x)."""
-        value = dot(self.x, self.y) - self.family.potential(self.x)
+        value = dot(self.x, self.y) - self.local.potential(self.x)
         rounding = EPS * dot(jnp.abs(self.x), jnp.abs(self.y))
         precise = require(rounding <= PRECISION * (1 + jnp.abs(value)), Status.IMPRECISE)
         return value, first_failure(self.status, precise)
@@ -90,12 +94,15 @@ def locate(
     else:
         member = at_gradient(family, working, solver, max_steps)
     finite = require(jnp.all(jnp.isfinite(point.value)), Status.NOT_FINITE)
-    return member._replace(status=first_failure(finite, member.status))
+    related = jnp.all(family.frame.violations(point.value) == 0) | (not isinstance(point, Mean))
+    status = first_failure(finite, require(related, Status.UNREACHABLE), member.status)
+    return member._replace(status=status)
 
 
 def at_argument(family: Family, x: Array) -> Member:
-    status = require(is_interior(family, x), Status.OUTSIDE_DOMAIN)
-    return Member(family, x, jax.grad(family.potential)(x), status, jnp.zeros(()), jnp.array(0))
+    local, status = family.near(x)
+    y = jax.grad(local.potential)(x)
+    return Member(family, local, x, y, status, jnp.zeros(()), jnp.array(0))
 
 
 def at_gradient(
@@ -103,19 +110,19 @@ def at_gradient(
 ) -> Member:
     """Legendre inversion: the member whose potential has the gradient y."""
     possible = require(jnp.all(jnp.isfinite(y)) & family.reaches(y), Status.UNREACHABLE)
-    guess = family.guess(y)
+    guess = family.guess(jax.lax.stop_gradient(y))
     start = jnp.where(family.contains(guess), guess, family.start)
     hopeless = first_failure(family.health(), possible) != int(Status.OK)
 
-    problem = Problem(family.potential, family.contains, y)
+    lowest = jax.lax.stop_gradient(family.least_entropy()) - 1e-3
+    problem = Problem(family.potential, family.derivatives, family.contains, y, lowest)
+    solver = family.solver if solver is None else solver
     x, residual, steps, outcome = invert_gradient(problem, start, hopeless, solver, max_steps)
+    local, found = family.near(x)
     status = first_failure(
         possible,
         require(outcome != int(Outcome.NO_SOLUTION), Status.UNREACHABLE),
         require(outcome != int(Outcome.UNFINISHED), Status.NOT_CONVERGED),
+        found,
     )
-    return Member(family, x, y, status, residual, steps)
-
-
-def is_interior(family: Family, x: Array) -> Array:
-    return family.contains(x) & jnp.isfinite(family.potential(x))
+    return Member(family, local, x, y, status, residual, steps)

@@ -14,7 +14,7 @@ Rule = tuple[Any, str]  # where it holds, and what to say where it does not
 
 
 def all_hold(rules: Sequence[Rule]) -> Any:
-    return reduce(lambda a, b: a & b, (holds for holds, _ in rules))
+    return reduce(lambda a, b: a & b, (holds for holds, _ in rules), True)
 
 
 def enforce(rules: Sequence[Rule], **values: Any) -> None:

@@ -9,11 +9,9 @@ from jax import Array
 
 from igeom.core.arrays import show
 from igeom.core.calls import check_points
-from igeom.core.errors import UsageError
+from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
-from igeom.core.member import is_interior
 from igeom.families.constructors import FromLogPartition
-from igeom.numerics.convex import gradient_and_hessian
 from igeom.numerics.linalg import MAX_INFLATION
 
 _RAYS = 16
@@ -73,7 +71,8 @@ class _Words:
 
 @jax.jit
 def _examine(family: Family, x: Array) -> tuple[Array, Array, Array]:
-    return is_interior(family, x), *gradient_and_hessian(family.potential, x)
+    local, status = family.near(x)
+    return status == int(Status.OK), *local.derivatives(x)[1:]
 
 
 def _scale(hessian: np.ndarray) -> np.ndarray:

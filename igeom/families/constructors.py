@@ -13,8 +13,8 @@ from igeom.core.arrays import as_float64
 from igeom.core.domains import Box
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family, Predicate
-from igeom.core.functions import capture, crosses_gamma_pole
-from igeom.core.member import is_interior
+from igeom.core.functions import capture
+from igeom.core.mending import mended
 from igeom.numerics.linalg import dot, irregular
 
 Function = Callable[[Array], Array]
@@ -33,7 +33,7 @@ class FromLogPartition(Family):
     verdict: Array
 
     def potential(self, x: Array) -> Array:
-        return self.sign * jnp.reshape(self.function(self.argument_sign * x), ())
+        return self.sign * jnp.reshape(mended(self.function, self.argument_sign * x), ())
 
     @property
     def start(self) -> Array:
@@ -42,9 +42,7 @@ class FromLogPartition(Family):
     @property
     def domain(self) -> Predicate | None:
         given = self.given_domain
-        if given is None:
-            return lambda x: ~crosses_gamma_pole(self.potential, self.start, x)
-        if self.argument_sign == 1:
+        if given is None or self.argument_sign == 1:
             return given
         if isinstance(given, Box):
             return Box(-given.upper, -given.lower)
@@ -66,7 +64,10 @@ class FromFreeEnergy(FromLogPartition):
 class FromEntropy(FromLogPartition):
     name = "H"
     sign = -1
-    given_by_entropy = True
+
+    @property
+    def given_by_entropy(self) -> bool:
+        return True
 
 
 def from_log_partition(psi: Function, start: Any, domain: Predicate | None = None) -> Family:
@@ -115,9 +116,9 @@ def _build(
 @jax.jit
 def _examine_start(family: Family) -> Array:
     """Catch a wrong sign or a bad start once, since a gradient alone would show neither."""
-    direction = jnp.asarray(irregular(family.dim))
+    direction = jnp.asarray(irregular(len(family.start)))
     _, bend = jax.jvp(jax.grad(family.potential), (family.start,), (direction,))
     return first_failure(
-        require(is_interior(family, family.start), Status.BAD_START),
+        require(family.near(family.start)[1] == int(Status.OK), Status.BAD_START),
         require(~(dot(direction, bend) < 0), Status.NOT_CONVEX),
     )

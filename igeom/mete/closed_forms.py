@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.numerics.lambert import lambert_w
-from igeom.numerics.special import polynomial, split_at
+from igeom.numerics.special import log_one_minus_exp, polynomial, split_at
 
 
 def lambert_depth(abundance: Array) -> Array:
@@ -46,5 +46,4 @@ def log_series_beta(surplus: Array) -> Array:
 
         return lax.fori_loop(0, 4, refine, 2 * surplus)
 
-    l = split_at(0.03, surplus, near_branch_point, by_lambert)
-    return split_at(1.0, l, lambda l: -jnp.log(-jnp.expm1(-l)), lambda l: -jnp.log1p(-jnp.exp(-l)))
+    return -log_one_minus_exp(-split_at(0.03, surplus, near_branch_point, by_lambert))

@@ -6,22 +6,23 @@ are beta = lambda1 + lambda2 and lambda2, so that sum, which can cancel badly, i
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_float64, common_shape
-from igeom.core.calls import call, check_points
+from igeom.core.arrays import as_float64, common_shape, show
 from igeom.core.domains import Box
 from igeom.core.duality import to_natural
-from igeom.core.errors import Status, UsageError, require
-from igeom.core.family import Family
+from igeom.core.errors import Status, require
+from igeom.core.family import Family, Parameter
 from igeom.core.frames import Frame
-from igeom.core.member import locate
-from igeom.core.points import Natural, Point
+from igeom.core.parameters import REAL
+from igeom.core.points import Natural
 from igeom.core.rules import Rule, all_hold, enforce
 from igeom.mete.closed_forms import log_series_beta
-from igeom.numerics.special import log_log_series, mean_decay
+from igeom.numerics import sampling
+from igeom.numerics.special import decay_quantile, log_decay_integral, log_log_series, mean_decay
 from igeom.numerics.sums import decaying_terms
 
 MAX_N = 9e15  # float64 holds every whole number up to here
@@ -43,26 +44,59 @@ class Mete(Family):
     def start(self) -> Array:
         return jnp.array([-0.1, -1.0])
 
-    def point(self, *, lambda2: Any, beta: Any = None, lambda1: Any = None) -> Natural:  # type: ignore[override]
+    @property
+    def everyday(self) -> dict[str, Parameter]:
+        return {"beta": REAL, "lambda2": REAL}
+
+    def from_everyday(self, beta: Array, lambda2: Array) -> Array:
+        return -jnp.array([beta, lambda2])
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"beta": -theta[0], "lambda2": -theta[1]}
+
+    def point(self, **parameters: Any) -> Natural:
         """The member with this lambda2, and either beta or lambda1."""
-        if (beta is None) == (lambda1 is None):
-            raise UsageError("Give lambda2, and one of beta and lambda1.")
-        lambda2 = as_float64(lambda2, "lambda2")
-        lambda1 = (
-            as_float64(lambda1, "lambda1") if beta is None else as_float64(beta, "beta") - lambda2
-        )
-        return to_natural(
-            self, Natural(-jnp.stack(jnp.broadcast_arrays(lambda1, lambda2), axis=-1))
-        )
+        if parameters.keys() != {"lambda1", "lambda2"}:
+            return super().point(**parameters)
+        multipliers = [as_float64(parameters[name], name) for name in ("lambda1", "lambda2")]
+        return to_natural(self, Natural(-jnp.stack(jnp.broadcast_arrays(*multipliers), axis=-1)))
 
-    def parameters(self, point: Point) -> dict[str, Array]:
-        check_points(self, point)
-        return call(_multipliers, self, point)
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The largest n and the largest eps."""
+        return jnp.inf, jnp.inf
 
+    @property
+    def event_shape(self) -> tuple[int, ...] | None:
+        """An observation is a species: its abundance n, and the rate eps of one individual."""
+        return (2,)
 
-def _multipliers(family: Family, point: Point) -> tuple[dict[str, Array], Array]:
-    member = locate(family, point)
-    return {"beta": -member.x[0], "lambda2": -member.x[1]}, member.status
+    def statistics(self, observation: Array) -> Array:
+        n, eps = observation
+        return jnp.array([n - self.origin, n * (eps - 1)])
+
+    def log_base(self, observation: Array) -> Array:
+        inside = (observation >= 1) & (observation <= jnp.array(self.limits))
+        return jnp.where(inside.all() & (observation[0] % 1 == 0), 0.0, -jnp.inf)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        n_key, eps_key = jax.random.split(key)
+        n = self.draw_abundances(n_key, x, count)
+        excess = decay_quantile(sampling.uniform(eps_key, count), -x[1] * n, self.limits[1] - 1)
+        return jnp.column_stack([n, 1 + excess])
+
+    def draw_abundances(self, key: Array, x: Array, count: int) -> Array:
+        (N, E), (beta, lambda2) = self.limits, -x
+        peak = jnp.where(beta < 0, N, 1)
+
+        def log_weight(n: Array) -> Array:
+            return -beta * (n - peak) + log_decay_integral(lambda2 * n, E - 1)
+
+        return sampling.log_convex_integers(key, log_weight, N, count)
+
+    def __repr__(self) -> str:
+        N, E = map(show, self.limits)
+        return f"<METE family {type(self).__name__}, with n <= {N} and eps <= {E}>"
 
 
 class Lambert(Mete):
@@ -71,6 +105,10 @@ class Lambert(Mete):
     @property
     def origin(self) -> float:
         return 0.0
+
+    @property
+    def event_shape(self) -> None:
+        return None
 
     def potential(self, x: Array) -> Array:
         beta, lambda2 = -x
@@ -104,6 +142,9 @@ class LogSeries(Mete):
     def guess(self, y: Array) -> Array:
         return -jnp.array([jnp.log1p(1 / (y[0] * (1 + jnp.log1p(y[0])))), 1 / y[1]])
 
+    def draw_abundances(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.log_series(key, x[0], count)
+
 
 class Truncated(Mete):
     """Harte's model: n <= N, and no upper limit on eps."""
@@ -114,6 +155,10 @@ class Truncated(Mete):
     @property
     def origin(self) -> Array:
         return self.end
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        return self.N, jnp.inf
 
     def potential(self, x: Array) -> Array:
         beta, lambda2 = -x
@@ -146,6 +191,10 @@ class Exact(Truncated):
     """Equation (9): n <= N and eps <= E."""
 
     E: Array
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        return self.N, self.E
 
     def potential(self, x: Array) -> Array:
         beta, lambda2 = -x

@@ -1,12 +1,14 @@
 """Any optax optimizer as the solver of a convex problem. No Hessian is formed."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.numerics.convex import Attempt, Outcome, Problem, is_solution, measure
+from igeom.numerics.convex import GOAL, Attempt, Miss, Outcome, Problem, is_solution, measure
+from igeom.numerics.linalg import EPS, dot, operator
 
 MAX_STEPS = 20_000
 
@@ -24,11 +26,14 @@ def descend(
     """Run `optimizer` on z = x * scale, in which the curvature at the start is about 1."""
     import optax
 
+    def hessian_times(x: Array) -> Callable[[Array], Array]:
+        return jax.linearize(jax.grad(problem.f), x)[1]
+
     optimizer = optax.with_extra_args_support(optimizer)
-    scale = problem.operator_at(start)[1].scale
+    scale = operator(hessian_times(start), len(start)).scale
 
     def loss(z: Array) -> Array:
-        value = problem.objective(z / scale)
+        value = problem.f(z / scale) - dot(z / scale, problem.target)
         return jnp.where(problem.inside(z / scale) & jnp.isfinite(value), value, jnp.inf)
 
     def step(state: _State) -> _State:
@@ -41,30 +46,37 @@ def descend(
             lambda length: length / 2,
             jnp.ones(()),
         )
-        stuck = length <= 1e-30
+        stuck = (length <= 1e-30) | (value < problem.lowest)
         z = jnp.where(stuck, state.z, state.z + length * update)
         return _State(z, memory, state.steps + 1, stuck)
 
     # Measuring the residual costs many steps, so it is done between rounds that slowly lengthen.
-    def run_round(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
-        before, residual, _ = carry
+    def run_round(carry: tuple[_State, Miss, Array]) -> tuple[_State, Miss, Array]:
+        before, old, _ = carry
         until = jnp.minimum(before.steps + jnp.maximum(10, before.steps // 8), max_steps)
         after = lax.while_loop(lambda s: ~s.stuck & (s.steps < until), step, before)
-        x = after.z / scale
-        miss = measure(problem, x, *problem.operator_at(x))
+        gradient, times = jax.linearize(jax.grad(problem.f), after.z / scale)
+        miss = measure(problem, after.z / scale, gradient, operator(times, len(start)))
+        stalled = miss.acceptable & (miss.residual >= old.residual)
         motionless = jnp.all(after.z == before.z) & (before.steps > 0)
-        return after, miss.residual, miss.settled(residual) | after.stuck | motionless
+        settled = miss.residual <= GOAL + miss.floor
+        lost = ~(jnp.minimum(miss.inflation, old.inflation) < 0.01 / EPS) & (before.steps > 100)
+        return after, miss, settled | stalled | motionless | lost | after.stuck
 
     state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), jnp.array(False))
-    state, _, _ = lax.while_loop(
+    unknown = jnp.full((), jnp.inf, float)
+    state, miss, _ = lax.while_loop(
         lambda carry: ~carry[2] & (carry[0].steps < max_steps),
         run_round,
-        (state, jnp.array(jnp.inf), hopeless),
+        (state, Miss(start, start, unknown, unknown, unknown), hopeless),
     )
 
     x = state.z / scale
-    gradient, hessian = problem.operator_at(x)
-    miss = measure(problem, x, gradient, hessian)
-    solved = is_solution(problem, x, miss, hessian)
-    outcome = jnp.where(solved, Outcome.SOLVED, Outcome.UNFINISHED)
+    moved = x + miss.step + miss.wobble
+    drift = operator(hessian_times(x), len(x)).drift(hessian_times(moved))
+    solved = is_solution(miss, drift) & problem.inside(moved)
+    # A small residual with a Hessian that still moves is the mark of the edge.
+    at_fault = miss.acceptable | (loss(state.z) < problem.lowest)
+    failure = jnp.where(at_fault, Outcome.NO_SOLUTION, Outcome.UNFINISHED)
+    outcome = jnp.where(solved, Outcome.SOLVED, failure)
     return Attempt(x + jnp.where(solved, miss.step, 0), miss.residual, state.steps, outcome)

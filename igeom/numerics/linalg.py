@@ -1,11 +1,12 @@
 """Positive definite systems, solved so that the scale of each unknown does not matter."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, lax, vmap
 from jax.scipy.linalg import solve_triangular
 
 EPS = float(np.finfo(np.float64).eps)
@@ -19,6 +20,11 @@ _ELIMINATED = 24  # sizes for which our own elimination is faster than LAPACK on
 def matvec(matrix: Array, vector: Array) -> Array:
     """`matrix @ vector`, in a form that XLA fuses; its batched `dot` is slow on small matrices."""
     return jnp.sum(matrix * vector, axis=-1)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` for two matrices, fused likewise when they are small."""
+    return a @ b if a.shape[1] > _ELIMINATED else jnp.sum(a[:, :, None] * b, axis=1)
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -43,14 +49,22 @@ class Factor(NamedTuple):
     scale: Array  # the square root of M's diagonal
     pivots: Array  # of M scaled to a unit diagonal
 
-    def times(self, vector: Array) -> Array:
-        return matvec(self.matrix, vector)
-
     def solve(self, vector: Array) -> Array:
         return matvec(self.whitener.T, matvec(self.whitener, vector))
 
     def inverse(self) -> Array:
-        return self.whitener.T @ self.whitener
+        return matmul(self.whitener.T, self.whitener)
+
+    def respond(self, error: Array, rounding: Array) -> tuple[Array, Array, Array]:
+        """M^-1 of `error` and of a worst `rounding`; their lengths in M's norm; the inflation."""
+        worst = matvec(jnp.abs(self.whitener), rounding) * irregular(len(error))
+        white = jnp.stack([matvec(self.whitener, error), worst])
+        return matmul(white, self.whitener), jnp.sqrt(matvec(white, white)), self.inflation
+
+    def drift(self, other: Array) -> Array:
+        """The relative change from M to `other`."""
+        change = matmul(matmul(self.whitener, other - self.matrix), self.whitener.T)
+        return jnp.sqrt(dot(change, change))
 
     @property
     def definite(self) -> Array:
@@ -115,18 +129,39 @@ class Operator(NamedTuple):
     times: Callable[[Array], Array]
     scale: Array  # the square root of the diagonal, or an estimate of it
 
-    def solve(self, vector: Array) -> Array:
+    def solve(self, vector: Array, tolerance: float = 1e-12) -> Array:
         """M^-1 vector, or NaN if the iteration cannot find it."""
-        return lax.custom_linear_solve(self.times, vector, self._iterate, symmetric=True)
+        iterate = partial(self._iterate, tolerance)
+        return lax.custom_linear_solve(self.times, vector, iterate, symmetric=True)
 
-    def _iterate(self, times: Callable[[Array], Array], vector: Array) -> Array:
+    def respond(self, error: Array, rounding: Array) -> tuple[Array, Array, Array]:
+        """As for a Factor, but the rounding and the inflation are typical ones, not the worst."""
+        signs = irregular(len(error))
+        sources = jnp.stack([error, rounding * signs, self.scale * signs])
+        images = vmap(partial(self.solve, tolerance=1e-7))(sources)
+        squares = jnp.abs(matvec(images, sources))
+        return images[:2], jnp.sqrt(squares[:2]), squares[2] / len(error)
+
+    def drift(self, other_times: Callable[[Array], Array]) -> Array:
+        """The relative change from M to another operator, by power iteration."""
+
+        def amplify(source: Array, _: None) -> tuple[Array, Array]:
+            image = self.solve(source, tolerance=1e-7)
+            size = jnp.sqrt(jnp.abs(dot(image, source)))
+            unit = image / jnp.where(size > 0, size, 1)
+            return other_times(unit) - self.times(unit), size
+
+        return lax.scan(amplify, self.scale * irregular(len(self.scale)), length=3)[1][-1]
+
+    def _iterate(self, tolerance: float, times: Callable[[Array], Array], vector: Array) -> Array:
         size = jnp.maximum(jnp.max(jnp.abs(vector / self.scale)), TINY)
         rest = vector / self.scale / size
-        limit = min(20 + 10 * len(vector), 5000)
+        limit = min(20 + 10 * len(vector), 2000)
 
         def unfinished(state: tuple[Array, ...]) -> Array:
             *_, rest, count = state
-            return (dot(rest, rest) > 1e-24) & (count < limit)
+            size = dot(rest, rest)  # it grows without bound if M is singular
+            return (size > tolerance**2) & (size < 1e16) & (count < limit)
 
         def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
             found, direction, rest, count = state
@@ -139,7 +174,7 @@ class Operator(NamedTuple):
 
         start: tuple[Array, ...] = (jnp.zeros_like(rest), rest, rest, jnp.array(0))
         found, _, rest, _ = lax.while_loop(unfinished, improve, start)
-        return jnp.where(dot(rest, rest) <= 1e-14, found * size / self.scale, jnp.nan)
+        return jnp.where(dot(rest, rest) <= 1e-13, found * size / self.scale, jnp.nan)
 
 
 def operator(times: Callable[[Array], Array], size: int) -> Operator:

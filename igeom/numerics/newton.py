@@ -1,4 +1,4 @@
-"""Newton's method for a convex problem, safeguarded by a search along each step."""
+"""Newton's method for a convex problem, safeguarded by a search wherever a full step does badly."""
 
 from typing import NamedTuple
 
@@ -7,104 +7,115 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.numerics.convex import MAX_DRIFT, Attempt, Miss, Outcome, Problem, is_solution, measure
-from igeom.numerics.linalg import EPS, Factor, dot, matvec
+from igeom.numerics.linalg import EPS, Factor, dot, factor, matvec
 
 MAX_STEPS = 500
 _PATIENCE = 40  # steps that may be spent on a singular Hessian or pressed against the boundary
 _LONGEST, _SHORTEST = 6, -1020  # a step is Newton's times 2^k, for k in this range
+_RUNNING = -1
+
+
+class _Position(NamedTuple):
+    x: Array
+    value: Array  # of the objective
+    hessian: Factor
+    miss: Miss
 
 
 class _State(NamedTuple):
-    x: Array
-    hessian: Factor
-    miss: Miss
+    at: _Position
+    searching: Array
     steps: Array
     futile: Array
-    done: Array
+    outcome: Array
 
 
 def newton(problem: Problem, start: Array, max_steps: int, hopeless: Array) -> Attempt:
     """Solve `problem` from `start`; a `hopeless` one is given up after a single look."""
 
     def advance(state: _State) -> _State:
-        first = state.steps < 0  # the first pass only measures the start
-        length = _search(problem, state, skip=first | state.done)
-        x = state.x + length * state.miss.step
-        gradient, hessian = problem.factored_at(x)
-        miss = measure(problem, x, gradient, hessian)
+        old, first = state.at, state.steps < 0  # the first pass only measures the start
+        length = _search(problem, old, state.searching & (state.outcome == _RUNNING))
+        x = old.x + jnp.where(
+            state.searching, length * old.miss.step, old.miss.step + old.miss.wobble
+        )
+        f, gradient, matrix = problem.derivatives(x)
+        hessian = factor(matrix)
+        new = _Position(
+            x, f - dot(x, problem.target), hessian, measure(problem, x, gradient, hessian)
+        )
 
-        # On a far tail the residual is tiny long before x is right, but the Hessian still moves.
-        change = hessian.pivots / state.hessian.pivots * (hessian.scale / state.hessian.scale) ** 2
-        steady = jnp.all(jnp.abs(change - 1) <= MAX_DRIFT)
-        converged = steady & miss.settled(state.miss.residual)
-        stuck = jnp.all(x == state.x) | ~jnp.isfinite(miss.residual)
-        pressed = ~miss.acceptable & (length * state.miss.residual**2 < EPS)
-        futile = state.futile + (pressed | ~(hessian.inflation < 0.01 / EPS))
-        done = hopeless | (~first & (converged | stuck)) | (futile > _PATIENCE)
-        return _State(x, hessian, miss, state.steps + 1, futile, done)
+        drift = jnp.where(problem.inside(x) & jnp.isfinite(f), old.hessian.drift(matrix), jnp.inf)
+        steady = ~first & (drift <= MAX_DRIFT)
+        safe, ideal = _judge(problem, old, x, length, f, dot(gradient, old.miss.step))
+        taken = first | state.searching | steady | safe
+        at = jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
+
+        miss, tested = at.miss, steady & ~state.searching
+        pressed = ~miss.acceptable & (length * old.miss.residual**2 < EPS)
+        blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < 0.01 / EPS)
+        futile = state.futile + jnp.where(length == 0, _PATIENCE // 2, taken & (pressed | blurred))
+        ended = (tested & miss.acceptable) | ~jnp.isfinite(miss.residual) | (futile > _PATIENCE)
+        failure = jnp.where(
+            hopeless | ended | (at.value < problem.lowest), Outcome.NO_SOLUTION, _RUNNING
+        )
+        outcome = jnp.where(tested & is_solution(miss, drift), Outcome.SOLVED, failure)
+        return _State(at, ~(first | steady | ideal), state.steps + taken, futile, outcome)
 
     zero, vector, matrix = jnp.zeros(()), jnp.zeros_like(start), jnp.zeros(start.shape * 2)
-    blank = Factor(matrix, matrix, vector, vector), Miss(vector, zero, vector, zero)
-    state = _State(start, *blank, jnp.array(-1), jnp.array(0), jnp.array(False))
-    state = lax.while_loop(lambda s: ~s.done & (s.steps < max_steps), advance, state)
-
-    solved = state.hessian.definite & is_solution(problem, state.x, state.miss, state.hessian)
-    # With steps to spare, or a residual that is already small, only the target can be at fault.
-    blameless = state.done | state.miss.acceptable
-    failure = jnp.where(blameless, Outcome.NO_SOLUTION, Outcome.UNFINISHED)
-    outcome = jnp.where(solved, Outcome.SOLVED, failure)
-    return Attempt(
-        state.x + jnp.where(solved, state.miss.step, 0), state.miss.residual, state.steps, outcome
+    blank = Factor(matrix, matrix, vector, vector), Miss(vector, vector, zero, zero, zero)
+    counters = jnp.array(-1), jnp.array(0), jnp.array(_RUNNING)
+    state = _State(_Position(start, zero, *blank), jnp.array(False), *counters)
+    state = lax.while_loop(
+        lambda state: (state.outcome == _RUNNING) & (state.steps < max_steps), advance, state
     )
 
-
-class _Bracket(NamedTuple):
-    trial: Array  # the exponent to try next
-    good: Array  # the largest found acceptable
-    bad: Array  # the smallest found unacceptable
-    value: Array  # the objective at the start of the step
+    x, _, _, miss = state.at
+    outcome = jnp.where(state.outcome == _RUNNING, Outcome.UNFINISHED, state.outcome)
+    polish = jnp.where(outcome == int(Outcome.SOLVED), miss.step, 0)
+    return Attempt(x + polish, miss.residual, state.steps, outcome)
 
 
-def _search(problem: Problem, state: _State, skip: Array) -> Array:
+def _judge(
+    problem: Problem, at: _Position, trial: Array, length: Array, f: Array, rise: Array
+) -> tuple[Array, Array]:
+    """Whether `trial`, where f has this value and this slope along the step, is safe, and ideal."""
+    step, descent, size = at.miss.step, at.miss.residual**2, jnp.abs(problem.target)
+    gain, slope = at.value - f + dot(trial, problem.target), rise - dot(step, problem.target)
+
+    # Near the solution the objective is all rounding, and the slope alone decides.
+    value_noise = 1e-7 + 1e3 * EPS * (jnp.abs(f) + dot(jnp.abs(trial), size))
+    gradient_size = size + matvec(jnp.abs(at.hessian.matrix), jnp.abs(at.x))
+    slope_noise = 16 * EPS * dot(jnp.abs(step), gradient_size)
+    enough = gain >= 0.01 * length * descent - value_noise
+    # Past a pole a formula can be finite again, but it will not continue the convex curve.
+    convex = (gain <= 2 * length * (descent + slope_noise) + value_noise) & (
+        gain >= -length * (slope + slope_noise) - value_noise
+    )
+    overshot = slope > jnp.where(length > 1, 0, descent / 2 + slope_noise)
+    safe = problem.inside(trial) & jnp.isfinite(gain + slope) & enough & convex & ~overshot
+    return safe, safe & (length == 1) & (slope >= -descent / 4 - slope_noise)
+
+
+def _search(problem: Problem, at: _Position, needed: Array) -> Array:
     """The multiple 2^k of Newton's step to take: 1 if that does well, else the longest safe one.
 
     k gallops and then bisects, so a step that is wrong by a factor of 1e300 costs 20 evaluations.
     """
-    x, step, descent = state.x, state.miss.step, state.miss.residual**2
-    gradient_size = jnp.abs(problem.target) + matvec(jnp.abs(state.hessian.matrix), jnp.abs(x))
-    slope_noise = 16 * EPS * dot(jnp.abs(step), gradient_size)
-    unset = _SHORTEST - 2  # as a trial, this stands for a step of length 0
 
-    def probe(bracket: _Bracket) -> _Bracket:
-        k = bracket.trial
-        opening = k == unset
-        length = jnp.where(opening, 0, jnp.exp2(k.astype(float)))
-        trial = x + length * step
-        f, rise = jax.jvp(problem.f, (trial,), (step,))
-        value, slope = f - dot(trial, problem.target), rise - dot(step, problem.target)
+    def power(k: Array) -> Array:
+        return lax.bitcast_convert_type((k + 1023) << 52, jnp.float64)  # exact, unlike exp2
 
-        # Near the solution the objective is all rounding, and the slope alone decides.
-        value_noise = 1e-7 + 1e3 * EPS * (jnp.abs(f) + dot(jnp.abs(trial), jnp.abs(problem.target)))
-        gain = bracket.value - value
-        enough = gain >= 0.01 * length * descent - value_noise
-        # Past a pole a formula can be finite again, but it will not continue the convex curve.
-        convex = (gain <= 2 * length * (descent + slope_noise) + value_noise) & (
-            gain >= -length * (slope + slope_noise) - value_noise
-        )
-        overshot = slope > jnp.where(k > 0, 0, descent / 2 + slope_noise)
-        safe = problem.inside(trial) & jnp.isfinite(value + slope) & enough & convex & ~overshot
-        ideal = safe & (k == 0) & (slope >= -descent / 4 - slope_noise)
-
-        good = jnp.where(safe, k, bracket.good)
-        bad = jnp.where(ideal, k + 1, jnp.where(safe, bracket.bad, k))
-        gallop = jnp.where(safe, 2 * k + 1, jnp.maximum(2 * k - 1, _SHORTEST))
+    def probe(bracket: Array) -> Array:
+        k, good, bad = bracket  # the exponent to try, the largest found safe, the least unsafe
+        trial = at.x + power(k) * at.miss.step
+        f, rise = jax.jvp(problem.f, (trial,), (at.miss.step,))
+        safe, ideal = _judge(problem, at, trial, power(k), f, rise)
+        good, bad = jnp.where(safe, k, good), jnp.where(ideal, k + 1, jnp.where(safe, bad, k))
+        gallop = jnp.clip(jnp.where(safe, 2 * k + 1, 2 * k - 1), _SHORTEST, _LONGEST)
         open_ended = (good < _SHORTEST) | (bad > _LONGEST)
-        following = jnp.where(open_ended, jnp.minimum(gallop, _LONGEST), (good + bad) // 2)
-        opened = bracket._replace(trial=jnp.array(0), value=value)
-        narrowed = _Bracket(following, good, bad, bracket.value)
-        return jax.tree.map(lambda a, b: jnp.where(opening, a, b), opened, narrowed)
+        return jnp.array([jnp.where(open_ended, gallop, (good + bad) >> 1), good, bad])
 
-    bounds = jnp.array(_SHORTEST - 1), jnp.array(_LONGEST + 1)
-    bracket = _Bracket(jnp.array(unset), *bounds, jnp.zeros(()))
-    bracket = lax.while_loop(lambda b: ~skip & (b.bad - b.good > 1), probe, bracket)
-    return jnp.where(bracket.good < _SHORTEST, 0, jnp.exp2(bracket.good.astype(float)))
+    bracket = jnp.where(needed, jnp.array([0, _SHORTEST - 1, _LONGEST + 1]), jnp.array([0, 0, 1]))
+    _, good, _ = lax.while_loop(lambda bracket: bracket[2] - bracket[1] > 1, probe, bracket)
+    return jnp.where(good < _SHORTEST, 0, power(good))

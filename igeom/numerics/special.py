@@ -1,8 +1,10 @@
 """Elementary functions, written so that their derivatives keep their digits too."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import factorial
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,11 +12,25 @@ Function = Callable[[Array], Array]
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    """c[0] + c[1] x + c[2] x^2 + ..., by Horner's rule."""
-    total = jnp.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
+    """c[0] + c[1] x + c[2] x^2 + ... Each derivative costs one more such evaluation."""
+    return _horner(tuple(map(float, coefficients)), x)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@partial(jax.jit, static_argnums=0)
+def _horner(coefficients: tuple[float, ...], x: Array) -> Array:
+    total = jnp.zeros_like(x)
+    for coefficient in reversed(coefficients):
         total = total * x + coefficient
     return total
+
+
+@_horner.defjvp
+def _horner_jvp(
+    coefficients: tuple[float, ...], primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    slopes = tuple(k * c for k, c in enumerate(coefficients))[1:]
+    return _horner(coefficients, *primals), _horner(slopes, *primals) * tangents[0]
 
 
 def split_at(joint: float, x: Array, below: Function, above: Function) -> Array:
@@ -23,10 +39,44 @@ def split_at(joint: float, x: Array, below: Function, above: Function) -> Array:
     return jnp.where(low, below(jnp.where(low, x, joint)), above(jnp.where(low, joint, x)))
 
 
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x))."""
+    positive = x > 0
+    return jnp.where(positive, x, 0) + jnp.log1p(jnp.exp(jnp.where(positive, -x, x)))
+
+
+def log_one_minus_exp(x: Array) -> Array:
+    """log(1 - exp(x)) for x < 0."""
+    return split_at(-1.0, x, lambda x: jnp.log1p(-jnp.exp(x)), lambda x: jnp.log(-jnp.expm1(x)))
+
+
+def log_sum_exp(terms: Array) -> Array:
+    """log(sum(exp(terms))). Measured from the largest term, no variance is a small difference."""
+    is_top = jnp.arange(terms.size).reshape(terms.shape) == jnp.argmax(terms)
+    top = jnp.sum(jnp.where(is_top, terms, 0))
+    return top + jnp.log1p(jnp.sum(jnp.where(is_top, 0, jnp.exp(terms - top))))
+
+
 def mean_decay(z: Array) -> Array:
     """(1 - exp(-z)) / z for z >= 0: the mean of exp(-t) over 0 < t < z."""
     series = [(-1) ** k / factorial(k + 1) for k in range(22)]
     return split_at(1.0, z, lambda z: polynomial(series, z), lambda z: (1 - jnp.exp(-z)) / z)
+
+
+def log_decay_integral(rate: Array, width: Array) -> Array:
+    """log of the integral of exp(-rate t) over 0 < t < width. With rate > 0, width may be inf."""
+    endless = jnp.isinf(width)
+    width, rate_or_one = jnp.where(endless, 1, width), jnp.where(endless, rate, 1)
+    z = rate * width
+    finite = jnp.log(width * mean_decay(jnp.where(z < 0, -z, z))) - jnp.where(z < 0, z, 0)
+    return jnp.where(endless, -jnp.log(rate_or_one), finite)
+
+
+def decay_quantile(q: Array, rate: Array, width: Array) -> Array:
+    """The t below which lies the share q of that integral."""
+    steepness, share = jnp.maximum(jnp.abs(rate), 1e-200), jnp.where(rate < 0, 1 - q, q)
+    t = jnp.minimum(-jnp.log1p(share * jnp.expm1(-steepness * width)) / steepness, width)
+    return jnp.where(rate < 0, width - t, t)
 
 
 def log_log_series(beta: Array) -> Array:

@@ -17,7 +17,7 @@ from igeom.mete.census.names import header_score, role_of, tidy
 
 MAX_BYTES = 10**9  # of a text file, or of a workbook once unpacked
 _PREAMBLE = 100  # the header must be among this many rows
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1250", "cp1251", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "latin_1"]
 
 Named = Mapping[str, str]
 
@@ -166,7 +166,8 @@ def _no_header(opening: list[list[str]], named: Named) -> CensusError:
         quoted(named["species"]) if "species" in named else "species, spp, sp, species_id or taxon"
     )
     return CensusError(
-        f"No column is named {wanted}. Found {listed(widest)}. Name the species column with --species."
+        f"No column is named {wanted}. Found {listed(widest)}. "
+        "Name the species column with --species."
     )
 
 

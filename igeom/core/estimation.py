@@ -1,0 +1,122 @@
+"""Maximum likelihood, which in an exponential family matches the mean statistics."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
+from igeom.core.calls import attempt, first_row
+from igeom.core.distribution import event_shape
+from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
+from igeom.core.family import Family
+from igeom.core.member import at_gradient
+from igeom.core.points import Mean, Natural
+from igeom.numerics.linalg import dot
+
+
+class Estimate(eqx.Module):
+    """The result of `fit`. Errors are those of the Fisher metric, for independent observations."""
+
+    point: Natural
+    standard_errors: Array  # of the natural parameters
+    covariance: Array  # of the natural parameters
+    parameters: dict[str, Array]  # the everyday ones, if the family has any
+    parameter_errors: dict[str, Array]
+    log_likelihood: Array
+    size: Array  # the number of observations: the sum of their weights
+
+    def __repr__(self) -> str:
+        values = self.parameters or {"theta": self.point.value}
+        errors = self.parameter_errors or {"theta": self.standard_errors}
+        lines = [f"  {name} = {show(values[name])} +- {show(errors[name], 3)}" for name in values]
+        heading = f"Estimate from {show(self.size)} observations"
+        return "\n".join([heading, *lines, f"  log-likelihood {show(self.log_likelihood)}"])
+
+
+def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
+    """The maximum-likelihood member for `data`, of shape (..., observations, *event).
+
+    A weight counts an observation that many times, so the errors depend on the weights' scale.
+    """
+    event = event_shape(family)
+    rows = as_rows(as_float64(data, "data"), event, "An observation")
+    if rows.ndim < 2 or not rows.shape[-2]:
+        raise UsageError("data must hold at least one observation, along its first axis.")
+    count = rows.shape[-2]
+    weights = jnp.ones(count) if weights is None else as_float64(weights, "weights")
+    if weights.shape[-1:] != (count,):
+        raise UsageError(f"There are {count} observations, but weights has shape {weights.shape}.")
+    common_shape("the data and the weights", rows.shape[:-1], weights.shape)
+    flat = rows.reshape(*rows.shape[:-2], count * rows.shape[-1])
+    estimate, status = attempt(_fit, family, flat, weights, cost=count)
+    if not is_traced((estimate, status)) and status.any():
+        index, where = first_row(np.asarray(status) != 0)
+        rows = jnp.broadcast_to(rows, status.shape + rows.shape[-2:])[index]
+        weights = jnp.broadcast_to(weights, (*status.shape, count))[index]
+        if family.batch_shape:
+            family = jax.tree.map(lambda a: jnp.broadcast_to(a, status.shape)[index], family)
+        failure = Status(int(status[index]))
+        raise failure.error(where + _explain(family, rows.reshape(count, *event), weights, failure))
+    return estimate
+
+
+def _fit(family: Family, flat: Array, weights: Array) -> tuple[Estimate, Array]:
+    data = flat.reshape(len(weights), *event_shape(family))
+    used, size = weights > 0, jnp.sum(weights)
+    shares = weights / size
+    data = jnp.where(used.reshape(-1, *(1,) * (data.ndim - 1)), data, data[jnp.argmax(used)])
+    base = dot(shares, jax.vmap(family.log_base)(data))
+    valid = jnp.all(weights >= 0) & jnp.isfinite(base) & jnp.all(jnp.isfinite(data))
+
+    centred, restore = family.centre(data, shares)
+    member = at_gradient(family, _mean_statistics(family, centred, shares))
+    entropy, entropy_status = member.entropy()
+    root = member.hessian().whitener.T / jnp.sqrt(size)  # the estimate's covariance is root root^T
+
+    def results(x: Array) -> tuple[Array, dict[str, Array]]:
+        theta = restore(x)
+        everyday = family.to_everyday(theta) if family.everyday else {}
+        return family.frame.to_shown(Natural, theta).value, everyday
+
+    (theta, parameters), changes = jax.vmap(
+        lambda column: jax.jvp(results, (member.x,), (column,)), in_axes=1, out_axes=(None, 0)
+    )(root)
+    errors = jax.tree.map(lambda change: jnp.sqrt(jnp.sum(change**2, axis=0)), changes)
+    spread, likelihood = changes[0].T @ changes[0], size * (base - entropy)
+    estimate = Estimate(Natural(theta), errors[0], spread, parameters, errors[1], likelihood, size)
+    return estimate, first_failure(require(valid, Status.OUTSIDE_DOMAIN), entropy_status)
+
+
+def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
+    # The second pass removes the rounding of the first, which could move a mean off the edge.
+    t = jax.vmap(family.statistics)(data)
+    rough = shares @ t
+    return rough + shares @ (t - rough)
+
+
+def _explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
+    if not (jnp.all(weights >= 0) and 0 < weights.sum() < jnp.inf):
+        return "The weights must be finite and not negative, and some must be positive."
+    finite = jnp.isfinite(data).reshape(len(data), -1).all(axis=1)
+    outside = (weights > 0) & ~(finite & (jax.vmap(family.log_base)(data) > -jnp.inf))
+    if outside.any():
+        i = int(jnp.argmax(outside))
+        return f"Observation {i}, {show(data[i])}, is outside the family's support."
+    if failure.error is not DomainError or failure is Status.IMPRECISE:
+        return f"The fit failed: {failure.message}"
+    data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
+    if jnp.all(data == data[0]):
+        return (
+            f"The estimate does not exist: the observations are identical ({show(data[0])}), "
+            "so the likelihood keeps rising as the distribution narrows."
+        )
+    mean: Any = family.frame.to_shown(Mean, _mean_statistics(family, data, shares))
+    return "The estimate does not exist: " + (
+        family.why_unreachable(mean)
+        or f"the data's mean statistics, {show(mean.value)}, lie on the edge of the family or "
+        "within rounding of it, as when an outcome never occurs or the observations are too few."
+    )

@@ -1,0 +1,248 @@
+"""Families of outcomes and counts."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import gammaln, logit
+
+from igeom.core.family import Parameter
+from igeom.core.parameters import POSITIVE, PROBABILITY
+from igeom.families.catalogue.entry import SLACK, Entry, is_count, setting, size, supported
+from igeom.numerics import sampling
+from igeom.numerics.special import log_log_series, log_one_minus_exp, log_sum_exp, softplus
+
+TRIALS = Parameter(lambda n: is_count(n, 1) & (n <= 1e13), "a whole number from 1 to 1e13")
+
+
+class Count(Entry):
+    """One whole number, which is its own statistic."""
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[None]
+
+
+class Trials(Count):
+    """The successes in n trials; theta is the log-odds."""
+
+    interior = (0,)
+    everyday = {"p": PROBABILITY}
+
+    @property
+    def trials(self) -> Any:
+        return 1.0
+
+    def potential(self, x: Array) -> Array:
+        return self.trials * softplus(x[0])
+
+    def guess(self, y: Array) -> Array:
+        return jnp.log(y / (self.trials - y))
+
+    def log_base(self, observation: Array) -> Array:
+        both = jnp.array([observation, self.trials - observation])
+        return supported(is_count(both), gammaln(self.trials + 1) - gammaln(both + 1).sum())
+
+    def from_everyday(self, p: Array) -> Array:
+        return logit(p)[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"p": jax.nn.sigmoid(theta[0])}
+
+
+class Bernoulli(Trials):
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.uniform(key, count) < jax.nn.sigmoid(x)
+
+
+class Binomial(Trials):
+    n: Array = setting(TRIALS)
+
+    @property
+    def trials(self) -> Array:
+        return self.n
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        p, q = jax.nn.sigmoid(x[0]), jax.nn.sigmoid(-x[0])
+        return sampling.binomial(key, jnp.full(count, self.n), p, q)
+
+
+class Outcomes(Entry):
+    """k outcomes. The statistics count all but the last, and theta_i = log(p_i / p_last)."""
+
+    k: int = size(2, 5000)
+
+    @property
+    def trials(self) -> Any:
+        return 1.0
+
+    @property
+    def start(self) -> Array:
+        return jnp.zeros(self.k - 1)
+
+    @property
+    def everyday(self) -> dict[str, Parameter]:
+        def holds(probs: Array) -> Array:
+            return (probs > 0) & (jnp.abs(probs.sum() - 1) <= SLACK)
+
+        return {"probs": Parameter(holds, "positive, with a sum of 1", (self.k,))}
+
+    def potential(self, x: Array) -> Array:
+        return self.trials * log_sum_exp(jnp.append(x, 0))
+
+    def guess(self, y: Array) -> Array:
+        return jnp.log(y / (self.trials - y.sum()))
+
+    def reaches(self, y: Array) -> Array:
+        return jnp.all(y > 0) & (y.sum() < self.trials)
+
+    def from_everyday(self, probs: Array) -> Array:
+        return jnp.log(probs[:-1] / probs[-1])
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"probs": jax.nn.softmax(jnp.append(theta, 0))}
+
+
+class Categorical(Outcomes):
+    """An observation is one of 0 .. k - 1."""
+
+    def statistics(self, observation: Array) -> Array:
+        return (observation == jnp.arange(self.k - 1)).astype(float)
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(is_count(observation) & (observation < self.k))
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.choose(key, jnp.append(x, 0), count)
+
+
+class Multinomial(Outcomes):
+    """An observation is k counts that add up to n."""
+
+    n: Array = setting(TRIALS)
+
+    @property
+    def trials(self) -> Array:
+        return self.n
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return (self.k,)
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[:-1]
+
+    def log_base(self, observation: Array) -> Array:
+        ways = gammaln(self.n + 1) - gammaln(observation + 1).sum()
+        return supported(is_count(observation) & (observation.sum() == self.n), ways)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        def take(left: Array, outcome: tuple[Array, Array]) -> tuple[Array, Array]:
+            key, odds = outcome
+            taken = sampling.binomial(key, left, jax.nn.sigmoid(odds), jax.nn.sigmoid(-odds))
+            return left - taken, taken
+
+        odds = x - jax.lax.cumlogsumexp(
+            jnp.append(x[1:], 0), reverse=True
+        )  # against the later ones
+        keys = jax.random.split(key, len(x))
+        last, counts = jax.lax.scan(take, jnp.full(count, self.n), (keys, odds))
+        return jnp.column_stack([counts.T, last])
+
+
+class Poisson(Count):
+    interior = (0,)
+    everyday = {"rate": POSITIVE}
+
+    def potential(self, x: Array) -> Array:
+        return jnp.exp(x[0])
+
+    def guess(self, y: Array) -> Array:
+        return jnp.log(y)
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(is_count(observation), -gammaln(observation + 1))
+
+    def from_everyday(self, rate: Array) -> Array:
+        return jnp.log(rate)[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"rate": jnp.exp(theta[0])}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.poisson(key, jnp.full(count, jnp.exp(x[0])))
+
+
+class Waiting(Count):
+    """Waiting for successes of probability p; theta = log(1 - p)."""
+
+    interior, bounds = (-1,), (None, 0)
+    everyday = {"p": PROBABILITY}
+
+    def from_everyday(self, p: Array) -> Array:
+        return jnp.log1p(-p)[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"p": -jnp.expm1(theta[0])}
+
+
+class Geometric(Waiting):
+    """The trials up to the first success: 1, 2, ..."""
+
+    def potential(self, x: Array) -> Array:
+        return x[0] - log_one_minus_exp(x[0])
+
+    def guess(self, y: Array) -> Array:
+        return -jnp.log1p(1 / (y - 1))
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(is_count(observation, 1))
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return 1 + jnp.floor(jnp.log(sampling.uniform(key, count)) / x)
+
+
+class NegativeBinomial(Waiting):
+    """The failures before success number r, which need not be whole."""
+
+    r: Array = setting(POSITIVE)
+
+    def potential(self, x: Array) -> Array:
+        return -self.r * log_one_minus_exp(x[0])
+
+    def guess(self, y: Array) -> Array:
+        return -jnp.log1p(self.r / y)
+
+    def log_base(self, observation: Array) -> Array:
+        ways = gammaln(observation + self.r) - gammaln(self.r) - gammaln(observation + 1)
+        return supported(is_count(observation), ways)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        rate_key, count_key = jax.random.split(key)
+        rates = jax.random.gamma(rate_key, self.r, (count,)) / jnp.expm1(-x)
+        return sampling.poisson(count_key, rates)
+
+
+class LogSeries(Count):
+    """P(n) is proportional to p^n / n, for n = 1, 2, ..."""
+
+    interior, bounds = (-1,), (None, 0)
+    everyday = {"p": PROBABILITY}
+
+    def potential(self, x: Array) -> Array:
+        return x[0] + log_log_series(-x[0])
+
+    def guess(self, y: Array) -> Array:
+        return -jnp.log1p(1 / ((y - 1) * (2 + jnp.log(y))))
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(is_count(observation, 1), -jnp.log(observation))
+
+    def from_everyday(self, p: Array) -> Array:
+        return jnp.log(p)[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"p": jnp.exp(theta[0])}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.log_series(key, x[0], count)

@@ -1,0 +1,226 @@
+"""The normal family and its relatives. A symmetric matrix is listed as its upper triangle."""
+
+from collections.abc import Callable
+from math import log, pi
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.family import Parameter, Predicate
+from igeom.core.parameters import POSITIVE, REAL
+from igeom.families.catalogue.entry import SLACK, Entry, size, supported
+from igeom.numerics.gamma import log_gamma
+
+Shift = tuple[Array, Callable[[Array], Array]]
+
+
+class Normal(Entry):
+    """t = (x, x^2) and theta = (mean, -1/2) / sd^2."""
+
+    interior, bounds = (0, -0.5), (None, [None, 0])
+    everyday = {"mean": REAL, "sd": POSITIVE}
+
+    def potential(self, x: Array) -> Array:
+        return -(x[0] ** 2) / (4 * x[1]) + jnp.log(-pi / x[1]) / 2
+
+    def guess(self, y: Array) -> Array:
+        return jnp.array([y[0], -0.5]) / (y[1] - y[0] ** 2)
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.array([observation, observation**2])
+
+    def log_base(self, observation: Array) -> Array:
+        return jnp.zeros(())
+
+    def from_everyday(self, mean: Array, sd: Array) -> Array:
+        return jnp.array([mean, -0.5]) / sd**2
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        location, spread = self.everyday
+        return {location: -theta[0] / (2 * theta[1]), spread: jnp.sqrt(-0.5 / theta[1])}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        mean, sd = self.to_everyday(x).values()
+        return mean + sd * jax.random.normal(key, (count,))
+
+    def lowered(self, observation: Array, by: Array) -> Array:
+        return observation - by
+
+    def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
+        return x.at[0].set(0), self.lowered(observation, -x[0] / (2 * x[1]))
+
+    def centre(self, data: Array, shares: Array) -> Shift:
+        middle = shares @ self.statistics(data)[0]
+        return self.lowered(data, middle), lambda x: x.at[0].add(-2 * x[1] * middle)
+
+
+class LogNormal(Normal):
+    """log x is normal, with mean mu and standard deviation sigma."""
+
+    everyday = {"mu": REAL, "sigma": POSITIVE}
+
+    def statistics(self, observation: Array) -> Array:
+        return super().statistics(jnp.log(observation))
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation > 0, -jnp.log(observation))
+
+    def from_everyday(self, mu: Array, sigma: Array) -> Array:
+        return super().from_everyday(mu, sigma)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return jnp.exp(super().draw(key, x, count))
+
+    def lowered(self, observation: Array, by: Array) -> Array:
+        return observation * jnp.exp(-by)
+
+
+class Quadratic(Entry):
+    """theta ends with the coefficients of X_ij, i <= j, in -trace(precision X) / 2."""
+
+    d: int = size(1, 64)
+
+    @property
+    def domain(self) -> Predicate | None:
+        return None
+
+    @property
+    def matrix_parameter(self) -> Parameter:
+        return Parameter(_is_definite, "symmetric and positive definite", (self.d, self.d))
+
+    def triangle(self, matrix: Array) -> Array:
+        return matrix[np.triu_indices(self.d)]
+
+    def symmetric(self, entries: Array) -> Array:
+        """The matrix whose triangle is the end of `entries`."""
+        places = np.zeros((self.d, self.d), dtype=int)
+        places[np.triu_indices(self.d)] = np.arange(-self.d * (self.d + 1) // 2, 0)
+        return entries[np.minimum(places, places.T)]
+
+    def precision(self, theta: Array) -> Array:
+        return -self.symmetric(theta) * (1 + np.eye(self.d))
+
+    def coefficients(self, precision: Array) -> Array:
+        return -self.triangle(precision / (1 + np.eye(self.d)))
+
+
+class MultivariateNormal(Quadratic):
+    """t = (x, x x^T), and theta begins with precision @ mean."""
+
+    @property
+    def start(self) -> Array:
+        return jnp.append(jnp.zeros(self.d), self.coefficients(jnp.eye(self.d)))
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return (self.d,)
+
+    @property
+    def everyday(self) -> dict[str, Parameter]:
+        return {"mean": REAL._replace(shape=(self.d,)), "cov": self.matrix_parameter}
+
+    def potential(self, x: Array) -> Array:
+        log_det, quadratic = _eliminate(self.precision(x), x[: self.d])
+        return (quadratic - log_det + self.d * log(2 * pi)) / 2
+
+    def guess(self, y: Array) -> Array:
+        mean = y[: self.d]
+        return self.from_everyday(mean, self.symmetric(y) - jnp.outer(mean, mean))
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.append(observation, self.triangle(jnp.outer(observation, observation)))
+
+    def log_base(self, observation: Array) -> Array:
+        return jnp.zeros(())
+
+    def from_everyday(self, mean: Array, cov: Array) -> Array:
+        precision = _inverse(cov)
+        return jnp.append(precision @ mean, self.coefficients(precision))
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        cov = _inverse(self.precision(theta))
+        return {"mean": cov @ theta[: self.d], "cov": cov}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return jax.random.multivariate_normal(key, *self.to_everyday(x).values(), (count,))
+
+    def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
+        return x.at[: self.d].set(0), observation - self.to_everyday(x)["mean"]
+
+    def centre(self, data: Array, shares: Array) -> Shift:
+        middle = shares @ data
+        return data - middle, lambda x: x.at[: self.d].add(self.precision(x) @ middle)
+
+
+class Wishart(Quadratic):
+    """t = (log det X, X); theta begins with (df - d - 1) / 2, and the precision is 1 / scale."""
+
+    @property
+    def start(self) -> Array:
+        return jnp.append(0, self.coefficients(jnp.eye(self.d)))
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return (self.d, self.d)
+
+    @property
+    def everyday(self) -> dict[str, Parameter]:
+        df = Parameter(lambda df: (df > self.d - 1) & (df < jnp.inf), "above d - 1", relative=True)
+        return {"df": df, "scale": self.matrix_parameter}
+
+    def potential(self, x: Array) -> Array:
+        half_df = x[0] + (self.d + 1) / 2
+        gammas = log_gamma(half_df - np.arange(self.d) / 2).sum()
+        log_det = _log_det(self.precision(x) / 2)
+        return gammas + self.d * (self.d - 1) / 4 * log(pi) - half_df * log_det
+
+    def guess(self, y: Array) -> Array:
+        mean = self.symmetric(y)
+        df = self.d - 1 + self.d * (self.d + 1) / (2 * (_log_det(mean) - y[0]))
+        return self.from_everyday(df, mean / df)
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.append(_log_det(observation), self.triangle(observation))
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(_is_definite(observation))
+
+    def from_everyday(self, df: Array, scale: Array) -> Array:
+        return jnp.append((df - self.d - 1) / 2, self.coefficients(_inverse(scale)))
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"df": 2 * theta[0] + self.d + 1, "scale": _inverse(self.precision(theta))}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        # Bartlett's decomposition.
+        (df, scale), (chi_key, normal_key) = self.to_everyday(x).values(), jax.random.split(key)
+        chi = jnp.sqrt(jax.random.chisquare(chi_key, df - np.arange(self.d), (count, self.d)))
+        below = jnp.tril(jax.random.normal(normal_key, (count, self.d, self.d)), -1)
+        root = jnp.linalg.cholesky(scale) @ (below + chi[:, None] * np.eye(self.d))
+        return root @ root.mT
+
+
+def _eliminate(matrix: Array, vector: Array) -> tuple[Array, Array]:
+    """log det M and v . M^-1 v. They are NaN unless M is positive definite."""
+    log_det = quadratic = jnp.zeros(())
+    while len(vector):
+        pivot, column = matrix[0, 0], matrix[1:, 0]
+        log_det, quadratic = log_det + jnp.log(pivot), quadratic + vector[0] ** 2 / pivot
+        matrix = matrix[1:, 1:] - jnp.outer(column / pivot, column)
+        vector = vector[1:] - column / pivot * vector[0]
+    return log_det, quadratic
+
+
+def _log_det(matrix: Array) -> Array:
+    return _eliminate(matrix, matrix[0])[0]
+
+
+def _inverse(matrix: Array) -> Array:
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), jnp.eye(len(matrix)))
+
+
+def _is_definite(matrix: Array) -> Array:
+    scale = jnp.sqrt(jnp.outer(jnp.diagonal(matrix), jnp.diagonal(matrix)))
+    return jnp.all(jnp.abs(matrix - matrix.T) <= SLACK * scale) & jnp.isfinite(_log_det(matrix))

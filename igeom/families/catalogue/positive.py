@@ -1,0 +1,216 @@
+"""Families of one positive number."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.frames import Frame
+from igeom.core.parameters import POSITIVE
+from igeom.families.catalogue.entry import Entry, setting, supported
+from igeom.numerics.gamma import log_gamma
+from igeom.numerics.linalg import TINY
+
+
+class Decay(Entry):
+    """Families whose one statistic is exponentially distributed, with the rate -theta."""
+
+    interior, bounds = (-1,), (None, 0)
+
+    def potential(self, x: Array) -> Array:
+        return -jnp.log(-x[0])
+
+    def guess(self, y: Array) -> Array:
+        return -1 / y
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return self.with_statistic(jax.random.exponential(key, (count,)) / -x)
+
+    def with_statistic(self, t: Array) -> Array:
+        return t
+
+
+class Exponential(Decay):
+    everyday = {"rate": POSITIVE}
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[None]
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation >= 0)
+
+    def from_everyday(self, rate: Array) -> Array:
+        return -rate[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"rate": -theta[0]}
+
+
+class Rayleigh(Decay):
+    """t = x^2."""
+
+    everyday = {"scale": POSITIVE}
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[None] ** 2
+
+    def with_statistic(self, t: Array) -> Array:
+        return jnp.sqrt(t)
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation > 0, jnp.log(2 * observation))
+
+    def from_everyday(self, scale: Array) -> Array:
+        return -0.5 / scale[None] ** 2
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"scale": jnp.sqrt(-0.5 / theta[0])}
+
+
+class Weibull(Decay):
+    """t = x^shape."""
+
+    shape: Array = setting(POSITIVE)
+    everyday = {"scale": POSITIVE}
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[None] ** self.shape
+
+    def with_statistic(self, t: Array) -> Array:
+        return jnp.maximum(t ** (1 / self.shape), TINY)
+
+    def log_base(self, observation: Array) -> Array:
+        slope = jnp.log(self.shape) + (self.shape - 1) * jnp.log(observation)
+        return supported(observation > 0, slope)
+
+    def from_everyday(self, scale: Array) -> Array:
+        return -(scale[None] ** -self.shape)
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"scale": (-theta[0]) ** (-1 / self.shape)}
+
+
+class Pareto(Decay):
+    """x >= scale, with t = log x, q = 1 / x and theta = -shape."""
+
+    scale: Array = setting(POSITIVE)
+    everyday = {"shape": POSITIVE}
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(offset=jnp.log(self.scale))
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.log(observation / self.scale)[None]
+
+    def with_statistic(self, t: Array) -> Array:
+        return self.scale * jnp.exp(t)
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation >= self.scale, -jnp.log(observation))
+
+    def from_everyday(self, shape: Array) -> Array:
+        return -shape[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"shape": -theta[0]}
+
+
+class Positive(Entry):
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation > 0)
+
+
+class Gamma(Positive):
+    """t = (log x, x) and theta = (shape - 1, -rate)."""
+
+    interior, bounds = (0, -1), ([-1, None], [None, 0])
+    everyday = {"shape": POSITIVE, "rate": POSITIVE}
+
+    def potential(self, x: Array) -> Array:
+        shape, rate = x[0] + 1, -x[1]
+        return log_gamma(shape) - shape * jnp.log(rate)
+
+    def guess(self, y: Array) -> Array:
+        return self.from_everyday(*_gamma_guess(y[0], y[1]))
+
+    def reaches(self, y: Array) -> Array:
+        return jnp.log(y[1]) > y[0]
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.array([jnp.log(observation), observation])
+
+    def from_everyday(self, shape: Array, rate: Array) -> Array:
+        return jnp.array([shape - 1, -rate])
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"shape": theta[0] + 1, "rate": -theta[1]}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return jnp.maximum(jax.random.gamma(key, x[0] + 1, (count,)) / -x[1], TINY)
+
+
+class InverseGamma(Positive):
+    """t = (log x, 1 / x) and theta = (-shape - 1, -scale)."""
+
+    interior, bounds = (-2, -1), (None, [-1, 0])
+    everyday = {"shape": POSITIVE, "scale": POSITIVE}
+
+    def potential(self, x: Array) -> Array:
+        shape, scale = -x[0] - 1, -x[1]
+        return log_gamma(shape) - shape * jnp.log(scale)
+
+    def guess(self, y: Array) -> Array:
+        return self.from_everyday(*_gamma_guess(-y[0], y[1]))
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.array([jnp.log(observation), 1 / observation])
+
+    def from_everyday(self, shape: Array, scale: Array) -> Array:
+        return jnp.array([-shape - 1, -scale])
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"shape": -theta[0] - 1, "scale": -theta[1]}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return -x[1] / jax.random.gamma(key, -x[0] - 1, (count,))
+
+
+def _gamma_guess(mean_log: Array, mean: Array) -> tuple[Any, Any]:
+    """Shape and rate to 1.5%, from a rational fit to log(shape) - digamma(shape)."""
+    gap = jnp.log(mean) - mean_log
+    shape = (3 - gap + jnp.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    return shape, shape / mean
+
+
+class InverseGaussian(Positive):
+    """t = (x, 1 / x) and theta = -(shape / mean^2, shape) / 2."""
+
+    interior, bounds = (-0.5, -0.5), (None, 0)
+    everyday = {"mean": POSITIVE, "shape": POSITIVE}
+
+    def potential(self, x: Array) -> Array:
+        return -2 * jnp.sqrt(-x[0]) * jnp.sqrt(-x[1]) - jnp.log(-2 * x[1]) / 2
+
+    def guess(self, y: Array) -> Array:
+        return self.from_everyday(y[0], 1 / (y[1] - 1 / y[0]))
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.array([observation, 1 / observation])
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation > 0, -(jnp.log(2 * jnp.pi) + 3 * jnp.log(observation)) / 2)
+
+    def from_everyday(self, mean: Array, shape: Array) -> Array:
+        return -jnp.array([shape / mean**2, shape]) / 2
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"mean": jnp.sqrt(theta[1] / theta[0]), "shape": -2 * theta[1]}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        # Michael, Schucany and Haas: x / mean is a root of a quadratic, or its reciprocal.
+        (mean, shape), (normal_key, side_key) = self.to_everyday(x).values(), jax.random.split(key)
+        half = mean * jax.random.normal(normal_key, (count,)) ** 2 / (2 * shape)
+        root = 1 + half + jnp.sqrt(half * (half + 2))
+        return mean * jnp.where(jax.random.bernoulli(side_key, 1 / (1 + root)), root, 1 / root)

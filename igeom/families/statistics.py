@@ -1,0 +1,238 @@
+"""A family from its statistics: the log-partition is found by cubature or summation."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from igeom.core.arrays import as_float64, is_traced
+from igeom.core.errors import Status, UsageError, first_failure, require
+from igeom.core.family import Family
+from igeom.core.functions import capture
+from igeom.families.supports import Integers, Interval, Range, prepare
+from igeom.numerics import sampling
+from igeom.numerics.axes import IntegerAxis
+from igeom.numerics.cubature import Integrand, Partition, grid, partition
+from igeom.numerics.linalg import EPS, dot, matvec
+from igeom.numerics.special import log_sum_exp
+
+_MOST_BOXES = {1: 1024, 2: 1024, 3: 512}
+_MAX_NOISE = 2e-8  # a bound on each node's rounding; over many nodes it averages below 1e-9
+
+
+class Atoms(Family):
+    """A discrete stand-in, good near one theta. Its channels are measured from its peak."""
+
+    peak: Array
+    offsets: Array
+    log_weights: Array
+
+    def potential(self, x: Array) -> Array:
+        slopes = jnp.append(x, 1)
+        exponents = jnp.sum(slopes[:, None] * self.offsets, axis=0) + self.log_weights
+        return dot(slopes, self.peak) + log_sum_exp(exponents)
+
+    @property
+    def start(self) -> Array:
+        return jnp.zeros(len(self.peak) - 1)
+
+
+class FromStatistics(Family):
+    integrand: Integrand
+    given_start: Array
+    verdict: Array
+    scalar: bool = eqx.field(static=True)  # an observation is a number, not a vector
+    boxes: int = eqx.field(static=True)
+
+    def potential(self, x: Array) -> Array:
+        atoms, status = self.near(x)
+        return atoms.potential(x) * jnp.where(status == int(Status.OK), 1, jnp.nan)
+
+    def near(self, x: Array) -> tuple[Family, Array]:
+        return _atoms(self.integrand, x, self._partition(x))
+
+    def _partition(self, theta: Array) -> Partition:
+        return partition(self.integrand, theta, self.boxes, max(4 * self.boxes, 8))
+
+    @property
+    def start(self) -> Array:
+        return self.given_start
+
+    def health(self) -> Array:
+        return self.verdict
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return () if self.scalar else (len(self.integrand.axes),)
+
+    def statistics(self, observation: Array) -> Array:
+        return self.integrand.channels(jnp.atleast_1d(observation))[:-1]
+
+    def log_base(self, observation: Array) -> Array:
+        x = jnp.atleast_1d(observation)
+        values = self.integrand.channels(x)
+        inside = [
+            (axis.lower <= x[k])
+            & (x[k] <= axis.upper)
+            & ((x[k] % 1 == 0) | (type(axis) is not IntegerAxis))
+            for k, axis in enumerate(self.integrand.axes)
+        ]
+        return jnp.where(jnp.array(inside).all() & jnp.isfinite(values).all(), values[-1], -jnp.inf)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        draws = _draw(key, self.integrand, lax.stop_gradient(x), self._partition(x), count)
+        return draws[:, 0] if self.scalar else draws
+
+    def __repr__(self) -> str:
+        ranges = " x ".join(
+            repr((Integers if type(axis) is IntegerAxis else Interval)(axis.lower, axis.upper))
+            for axis in self.integrand.axes
+        )
+        return f"<family of {self.dim} statistics on {ranges}>"
+
+
+def from_statistics(
+    t: Callable[..., Any],
+    support: Range | tuple[Range, ...],
+    start: Any,
+    log_prior: Callable[..., Any] | None = None,
+) -> Family:
+    """The family p(x) = exp(theta . t(x) + log_prior(x) - psi(theta)), normalised numerically.
+
+    Args:
+        t: a JAX function from one observation to its statistics. On a product of ranges it takes
+            a vector, or one argument for each range. Integers arrive as whole floats.
+        support: an `Interval`, `Integers`, or a tuple of up to three of them.
+        start: a theta at which the integral converges.
+        log_prior: the log of the base measure, called as `t` is. It may be -inf.
+    """
+    ranges = tuple(support) if isinstance(support, tuple | list) else (support,)
+    if not (1 <= len(ranges) <= 3 and all(isinstance(r, Interval | Integers) for r in ranges)):
+        raise UsageError(
+            f"support must be an Interval, Integers, or a tuple of up to three: {support!r:.80}."
+        )
+    scalar, start = support is ranges[0], jnp.atleast_1d(as_float64(start, "start"))
+
+    def evaluate(function: Callable[..., Any], x: Array) -> Array:
+        result = function(*x) if scalar or _takes_many(function) else function(x)
+        return jnp.ravel(jnp.asarray(result, dtype=float))
+
+    example = jnp.zeros(len(ranges))
+    statistics, shape = capture(partial(evaluate, t), "t", example)
+    prior, prior_shape = capture(
+        partial(evaluate, log_prior or (lambda x: 0)), "log_prior", example
+    )
+    if shape != start.shape or prior_shape != (1,):
+        raise UsageError(
+            f"t must give a statistic for each entry of start, and log_prior one number. They give "
+            f"{shape[0]} and {prior_shape[0]}, and start has shape {start.shape}."
+        )
+    with jax.ensure_compile_time_eval():
+        integrand = prepare(_Channels(statistics, prior), ranges)
+        most = _MOST_BOXES[len(ranges)]
+        trial = partition(integrand, start, most, 4 * most)
+        verdict = first_failure(
+            require(~trial.divergent, Status.BAD_START), require(trial.resolved, Status.UNRESOLVED)
+        )
+        family = FromStatistics(integrand, start, verdict, scalar, most // 4)
+        return family if is_traced(trial) else replace(family, boxes=_allowance(integrand, trial))
+
+
+def _allowance(integrand: Integrand, trial: Partition) -> int:
+    """How many boxes every evaluation pays for: those of the start, and room to move from it."""
+    free = sum(not getattr(axis, "listed", False) for axis in integrand.axes)
+    wanted = 2 * int(trial.needed) + (0, 40, 120, 160)[free]
+    return min(wanted, _MOST_BOXES[len(integrand.axes)]) if free else 2
+
+
+def _takes_many(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, TypeError)
+    return False
+
+
+class _Channels(eqx.Module):
+    statistics: Callable[[Array], Array]
+    log_prior: Callable[[Array], Array]
+
+    def __call__(self, x: Array) -> Array:
+        return jnp.concatenate([self.statistics(x), self.log_prior(x)])
+
+
+@jax.jit
+def _atoms(integrand: Integrand, theta: Array, boxes: Partition) -> tuple[Atoms, Array]:
+    fixed, theta = lax.stop_gradient((integrand, theta))
+    nodes = jax.vmap(lambda *box: grid(fixed.axes, *box)[0])(boxes.low, boxes.high)
+    x, shift, log_slope, weights = (a.reshape(-1, *a.shape[2:]) for a in nodes)
+    log_weights = log_slope + jnp.log(weights)
+    log_masses = jnp.nan_to_num(fixed.at(theta, x, shift)[1] + log_weights, nan=-jnp.inf)
+    top = jnp.argmax(log_masses)
+    shares = jnp.exp(log_masses - log_masses[top])
+
+    # Nodes of no weight move to the peak, where they cannot overflow a derivative.
+    x, shift = (jnp.where(shares[:, None] > 1e-200, a, a[top]) for a in (x, shift))
+    values = jnp.add(*integrand.continued(x, shift))
+    offsets, rounding = values - values[top], EPS * (jnp.abs(values) + jnp.abs(values[top])) / 2
+    if len(fixed.axes) == 1:
+        # Around a narrow peak far from 0 that difference cancels; the integral of a slope does not.
+        gap, step = x - x[top], x - x[top] + (shift - shift[top])
+        integrated = sum(
+            integrand.continued(x[top] + share * gap, step / 2)[1]
+            for share in 0.5 + np.array([-1, 1]) / math.sqrt(12)
+        )
+        agrees = jnp.abs(integrated - offsets) <= 8 * rounding
+        offsets = jnp.where(agrees, integrated, offsets)
+        rounding = jnp.where(agrees, EPS * jnp.abs(offsets), rounding)
+
+    noise = dot(shares, matvec(rounding, jnp.abs(jnp.append(theta, 1)))) / shares.sum()
+    status = first_failure(
+        require(~boxes.divergent, Status.DIVERGENT),
+        require(boxes.resolved & (noise <= _MAX_NOISE), Status.UNRESOLVED),
+    )
+    return Atoms(values[top], offsets.T, jnp.where(shares > 1e-200, log_weights, -jnp.inf)), status
+
+
+def _draw(key: Array, integrand: Integrand, theta: Array, boxes: Partition, count: int) -> Array:
+    """By rejection. Each node has a cell, in which its highest neighbour bounds the density."""
+    axes = integrand.axes
+    shape = tuple(axis.size for axis in axes)
+
+    def cells(low: Array, high: Array) -> tuple[Array, Array, list[Array]]:
+        nodes, rules = grid(axes, low, high)
+        log_f = integrand.at(theta, nodes.x, nodes.shift)[1] + nodes.log_slope
+        log_f = jnp.where(jnp.isnan(log_f), -jnp.inf, log_f).reshape(shape)
+        ceiling = 0.25 + lax.reduce_window(
+            log_f, -jnp.inf, lax.max, (3,) * len(axes), (1,) * len(axes), "SAME"
+        )
+        middles = [jnp.minimum((rule.nodes[1:] + rule.nodes[:-1]) / 2, 1) for rule in rules]
+        edges = [jnp.pad(middle, 1, constant_values=(0, 1)) for middle in middles]
+        widths = jnp.meshgrid(*(jnp.log(jnp.diff(edge)) for edge in edges), indexing="ij")
+        return ceiling, ceiling + sum(widths), edges
+
+    ceilings, log_weights, edges = jax.vmap(cells)(boxes.low, boxes.high)
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        cell_key, place_key = jax.random.split(key)
+        cell = sampling.choose(cell_key, log_weights.ravel(), count)
+        box, *index = jnp.unravel_index(cell, ceilings.shape)
+        level, *shares = sampling.uniform(place_key, 1 + len(axes), count)
+        places = []
+        for k, axis in enumerate(axes):
+            begin, end = edges[k][box, index[k]], edges[k][box, index[k] + 1]
+            s = begin + (end - begin) * shares[k]
+            places.append(jax.vmap(axis.place)(boxes.low[box, k], boxes.high[box, k], s[:, None]))
+        x, shift, log_slope = (jnp.concatenate(a, axis=1) for a in zip(*places, strict=True))
+        log_f = integrand.at(theta, x, shift)[1] + log_slope.sum(axis=1)
+        return x, jnp.log(level) <= log_f - ceilings.ravel()[cell]
+
+    return sampling.by_rejection(key, propose)

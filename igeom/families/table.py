@@ -1,0 +1,224 @@
+"""The family over a finite list of states, each a row of a table."""
+
+from functools import cache, partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from igeom.core.arrays import as_float64, is_traced, require_float64
+from igeom.core.errors import DomainError, Status, UsageError, require
+from igeom.core.family import Family
+from igeom.core.frames import Frame
+from igeom.core.points import Mean
+from igeom.numerics import sampling, tables
+from igeom.numerics.convex import Derivatives
+from igeom.numerics.linalg import EPS, dot
+from igeom.numerics.special import log_sum_exp
+
+_AGREEMENT = 3e-11  # in standard deviations, between a target and a relation among the columns
+
+
+class Table(Family):
+    """An observation is the number of a row.
+
+    The working features are the user's, shifted and rescaled. Those that are not `active` are
+    redundant: they are kept only for their places, and a unit parabola stands in for each.
+    """
+
+    features: Array
+    log_prior: Array
+    active: Array
+    columns: Frame
+    low: Array
+    high: Array
+    names: tuple[Any, ...] | None = eqx.field(static=True)
+    shards: int = eqx.field(static=True)
+
+    def log_weights(self, x: Array) -> Array:
+        return self.features @ (x * self.active) + self.log_prior
+
+    def potential(self, x: Array) -> Array:
+        return log_sum_exp(self.log_weights(x)) + dot(1 - self.active, x * x) / 2
+
+    def derivatives(self, x: Array) -> Derivatives:
+        log_weights, idle = self.log_weights(x), 1 - self.active
+        psi = log_sum_exp(log_weights)
+        p = jnp.exp(log_weights - psi)
+        p /= p.sum()
+        mean = p @ self.features
+        spread = tables.scatter_matrix(self.features, p, mean, self.shards)
+        hessian = (spread + spread.T) / 2 * jnp.outer(self.active, self.active) + jnp.diag(idle)
+        return psi + dot(idle, x * x) / 2, mean * self.active + idle * x, hessian
+
+    @property
+    def start(self) -> Array:
+        return jnp.zeros_like(self.active)
+
+    @property
+    def frame(self) -> Frame:
+        return self.columns
+
+    @property
+    def dim(self) -> int:
+        return len(self.low)
+
+    @property
+    def solver(self) -> Any:
+        return _hessian_free() if len(self.active) > tables.WIDE else None
+
+    def health(self) -> Array:
+        finite = jnp.isfinite(self.high - self.low).all() & jnp.all(self.log_prior < jnp.inf)
+        return require(finite, Status.BAD_SETTINGS)
+
+    def reaches(self, y: Array) -> Array:
+        mean = self.frame.to_shown(Mean, y).value
+        return jnp.all((self.low == self.high) | ((self.low < mean) & (mean < self.high)))
+
+    def least_entropy(self) -> Array:
+        return jnp.min(jnp.where(self.log_prior > -jnp.inf, self.log_prior, jnp.inf))
+
+    def why_unreachable(self, mean: Mean) -> str | None:
+        from igeom.families.infeasible import explain
+
+        return explain(self, mean)
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return ()
+
+    def statistics(self, observation: Array) -> Array:
+        return self.features[observation.astype(int)] * self.active
+
+    def log_base(self, observation: Array) -> Array:
+        row = observation.astype(int)
+        listed = (row == observation) & (row >= 0) & (row < len(self.log_prior))
+        return jnp.where(listed, self.log_prior[row], -jnp.inf)
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.choose(key, self.log_weights(x), count)
+
+    def label(self, column: int) -> str:
+        return _label(self.names, column)
+
+    def __repr__(self) -> str:
+        names = f" {self.names}" if self.names else ""
+        return f"<family over {len(self.log_prior)} states, with {self.dim} statistics{names}>"
+
+
+def from_table(features: Any, prior: Any = None) -> Table:
+    """The family p(i) = prior[i] exp(theta . features[i] - psi(theta)) over the rows of a table.
+
+    Args:
+        features: an array or a DataFrame, with a row for each state. Columns may be redundant.
+        prior: a weight for each row, 1 by default. Zeros are allowed, and it is not normalised.
+    """
+    table = build_table(features, prior)
+    with jax.ensure_compile_time_eval():
+        if is_traced(table) or table.active.all():
+            return table
+        # Geometry must not see the stand-ins. One stays if every column is constant.
+        kept = np.flatnonzero(table.active) if table.active.any() else np.arange(1)
+        matrix, inverse, offset, relations = table.frame.dense(table.dim)
+        frame = Frame(matrix[:, kept], inverse[kept], offset, relations)
+        changes = table.features[:, kept], table.active[kept], frame
+    return eqx.tree_at(lambda t: (t.features, t.active, t.columns), table, changes)
+
+
+def build_table(features: Any, prior: Any) -> Table:
+    """As `from_table`, but redundant columns keep their places, which saves a copy."""
+    require_float64()
+    names = tuple(features.columns) if hasattr(features, "columns") else None
+    with jax.ensure_compile_time_eval():
+        table = _private_copy(features, names)
+        dim, shards = table.shape[1], tables.row_shards(table)
+        table = table if dim else jnp.zeros((len(table), 1))
+        log_prior, used = _read_prior(prior, len(table))
+        low, high = tables.column_ranges(lax.stop_gradient(table), used, shards)
+        if not is_traced(low) and not (finite := np.isfinite(np.asarray(high - low))).all():
+            column = int(np.argmin(finite))
+            row = int(jnp.argmax(used * ~jnp.isfinite(table[:, column])))
+            raise DomainError(f"In row {row}, {_label(names, column)} is {table[row, column]}.")
+
+        table, origin, scale = _rescale(table, used, low, high)
+        frame, active = Frame(scale, 1 / scale, origin), jnp.ones(len(scale))
+        if is_traced(table) or not tables.clearly_independent(table, used):
+            noise = EPS * jnp.maximum(-low, high) / scale
+            basis = tables.find_basis(lax.stop_gradient(table), used, noise, shards)
+            whiten = is_traced(table) or bool(basis.collinear)
+            frame, forward = _reduced_frame(basis, origin, scale, dim)
+            table, active = table @ forward if whiten else table, basis.kept.astype(float)
+        return Table(table, log_prior, active, frame, low[:dim], high[:dim], names, shards)
+
+
+def _private_copy(features: Any, names: tuple[Any, ...] | None) -> Array:
+    if names is not None:
+        for column, (_, values) in enumerate(features.items()):
+            if values.dtype.kind not in "biuf":
+                raise UsageError(
+                    f"{_label(names, column)} does not hold numbers. Drop it, or turn it into "
+                    "indicators with pandas.get_dummies."
+                )
+        features = features.to_numpy(dtype=float, na_value=np.nan)
+    if not (isinstance(features, np.ndarray) and features.dtype == np.float64):
+        features = as_float64(features, "features")
+    if features.ndim not in (1, 2) or not len(features):
+        raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
+    return jnp.array(features[:, None] if features.ndim == 1 else features, copy=True)
+
+
+def _read_prior(prior: Any, rows: int) -> tuple[Array, Array]:
+    prior = jnp.ones(rows) if prior is None else as_float64(prior, "prior")
+    if prior.shape != (rows,):
+        raise UsageError(f"The table has {rows} rows, but the prior has shape {prior.shape}.")
+    log_prior, used, valid = _log_and_support(prior)
+    if not is_traced(valid) and not valid:
+        raise DomainError("The prior must be finite and not negative, and positive somewhere.")
+    return log_prior, used
+
+
+@jax.jit
+def _log_and_support(prior: Array) -> tuple[Array, Array, Array]:
+    log_prior = jnp.where(prior == 0, -jnp.inf, jnp.log(jnp.where(prior == 0, 1, prior)))
+    return log_prior, (prior > 0).astype(float), jnp.all(log_prior < jnp.inf) & jnp.any(prior > 0)
+
+
+@partial(jax.jit, donate_argnums=0)
+def _rescale(table: Array, used: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
+    """Measured from the point of its range nearest zero, a column keeps all its digits."""
+    origin = jnp.clip(0, low, high)
+    scale = jnp.where(high > low, high - low, jnp.where(origin == 0, 1, jnp.abs(origin)))
+    if table.shape[1] > tables.WIDE:  # a solver without the Hessian needs equal variances
+        unit = jnp.where(used[:, None] > 0, (lax.stop_gradient(table) - origin) / scale, 0)
+        spread = jnp.std(unit, axis=0, where=used[:, None] > 0)
+        scale *= jnp.where(spread > 0, spread, 1)
+    scale = jnp.ldexp(1.0, jnp.frexp(scale)[1])  # a power of two divides exactly
+    return jnp.where(used[:, None] > 0, (table - origin) / scale, 0), origin, scale
+
+
+@partial(jax.jit, static_argnums=3)
+def _reduced_frame(
+    basis: tables.Basis, origin: Array, scale: Array, dim: int
+) -> tuple[Frame, Array]:
+    """The frame of the kept columns, whitened if they need it, and the matrix that makes them."""
+    forward = jnp.where(basis.collinear, basis.whitener, jnp.diag(basis.kept))
+    back = jnp.where(basis.collinear, basis.unwhitener, jnp.diag(basis.kept))
+    matrix, inverse = scale[:, None] * (back @ basis.weights).T, forward.T / scale
+    slack = _AGREEMENT * jnp.where(basis.spread > 0, basis.spread, 1e-2)
+    relations = (jnp.eye(len(scale)) - basis.weights).T / scale / slack[:, None]
+    offset = origin + scale * basis.constants
+    return Frame(matrix[:dim], inverse[:, :dim], offset[:dim], relations[:dim, :dim]), forward
+
+
+@cache
+def _hessian_free() -> Any:
+    import optax
+
+    return optax.lbfgs(memory_size=20)
+
+
+def _label(names: tuple[Any, ...] | None, column: int) -> str:
+    return f"column {column if names is None else repr(names[column])}"

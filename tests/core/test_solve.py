@@ -1,0 +1,117 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from scipy import special
+
+import igeom as ig
+from igeom.numerics.batching import largest_array
+from tests.support import (
+    BERNOULLI,
+    BETA,
+    CATEGORICAL,
+    GAMMA,
+    NORMAL,
+    POISSON,
+    close,
+    gamma_mean,
+    gamma_natural,
+    log_uniform,
+)
+
+LBFGS = optax.lbfgs()
+
+
+def test_gamma_over_nine_orders_of_magnitude():
+    shape, rate = log_uniform(1e-3, 1e6, 2, 10_000)
+    theta = ig.to_natural(GAMMA, gamma_mean(shape, rate)).value
+    close(theta * np.array([1, -1]) + np.array([1, 0]), np.c_[shape, rate], 1e-7)
+
+
+def test_beta_with_no_domain_does_not_cross_a_pole():
+    ab = np.r_[log_uniform(1e-2, 1e4, 10_000, 2), [[0.05, 500]]]
+    means = special.digamma(ab) - special.digamma(ab.sum(axis=1, keepdims=True))
+    close(ig.to_natural(BETA, ig.Mean(means)).value + 1, ab, 1e-7)
+    with pytest.raises(ig.DomainError, match="outside"):
+        ig.to_mean(BETA, ig.Natural([-1.5, 3]))
+
+
+def test_far_tails():
+    rates = np.geomspace(1e-140, 1e140, 57)[:, None]
+    close(ig.to_natural(POISSON, ig.Mean(rates)).value, np.log(rates), 1e-14, 1e-14)
+    logits = np.linspace(-300, 18, 57)[:, None]
+    close(ig.to_natural(BERNOULLI, ig.Mean(special.expit(logits))).value, logits, 1e-8)
+
+
+@pytest.mark.parametrize("solver", [None, LBFGS], ids=["newton", "lbfgs"])
+@pytest.mark.parametrize(
+    ("family", "good", "bad"),
+    [
+        (BERNOULLI, [0.3], [[0], [1], [1.5], [-1e-30], [np.nan], [np.inf]]),
+        (CATEGORICAL, [0.3, 0.2], [[0, 0.5], [0.5, 0.5], [0.3, 0.7], [1, 0], [0.6, 0.6], [0, 0]]),
+        (NORMAL, [1, 2], [[0, 0], [1, 1], [2, 3], [1e8, 1e16 + 2], [0, -1], [3, 9]]),
+    ],
+    ids=["bernoulli", "categorical", "normal"],
+)
+def test_edges_and_outside_fail_alone(family, good, bad, solver):
+    solution = ig.solve(family, ig.Mean([good, *bad]), solver)
+    assert solution.ok.tolist() == [True] + [False] * len(bad)
+    assert np.isnan(solution.point.value[1:]).all()
+    close(ig.to_mean(family, solution.point[0]).value, good)
+    if solver is None:
+        assert {ig.Status(int(s)).error for s in solution.status[1:]} == {ig.DomainError}
+        assert "row 1" in solution.message
+
+
+def test_an_edge_hidden_by_cancellation():
+    shifted = ig.from_log_partition(lambda t: jnp.log(jnp.cosh(t)) + t, 0)
+    assert not ig.solve(shifted, ig.Mean([[0], [2], [1e-30]])).ok.any()
+
+
+@pytest.mark.parametrize(
+    ("solver", "low", "high"),
+    [(LBFGS, 1e-2, 1e3), (optax.adam(0.05), 0.5, 4)],
+    ids=["lbfgs", "adam"],
+)
+def test_optax_solvers(solver, low, high):
+    shape, rate = log_uniform(low, high, 2, 50)
+    solution = ig.solve(GAMMA, gamma_mean(shape, rate), solver)
+    close(solution.point.value, gamma_natural(shape, rate).value, 1e-8)
+
+
+def test_an_unfinished_solve_is_a_convergence_error():
+    with pytest.raises(ig.ConvergenceError, match="did not converge"):
+        ig.to_natural(POISSON, ig.Mean([5]), solver=optax.sgd(1e-9))
+    solution = ig.solve(POISSON, ig.Mean([1e9]), max_steps=1)
+    assert (solution.status, solution.steps) == (ig.Status.NOT_CONVERGED, 1)
+
+
+def test_optax_forms_no_hessian_even_in_derivatives():
+    dim = 3000
+    family = ig.from_log_partition(lambda t: jnp.exp(t).sum(), np.zeros(dim))
+    means = log_uniform(0.5, 2, dim)
+    slope = jax.jit(jax.grad(lambda m: ig.solve(family, ig.Mean(m), LBFGS).point.value.sum()))
+    close(slope(means), 1 / means, 1e-8)
+    assert largest_array(slope, means) <= 20 * dim
+
+
+def test_third_derivatives_pass_through_the_solve():
+    def entropy(mean):
+        return ig.entropy(NORMAL, ig.Mean(mean))
+
+    def by_hand(mean):
+        return jnp.log(mean[1] - mean[0] ** 2) / 2
+
+    mean = jnp.array([1.5, 4.0])
+    close(jax.jit(jax.hessian(entropy))(mean), -ig.metric(NORMAL, ig.Mean(mean)))
+    third = jax.jit(jax.jacrev(jax.hessian(entropy)))(mean)
+    close(third, jax.jit(jax.jacfwd(jax.hessian(by_hand)))(mean), 1e-11)
+
+
+def test_derivatives_reach_what_the_function_closes_over():
+    def logit(n):
+        binomial = ig.from_log_partition(lambda t: n * jax.nn.softplus(t), 0)
+        return ig.to_natural(binomial, ig.Mean([2])).value[0]
+
+    close(jax.grad(logit)(10.0), -1 / 8)
