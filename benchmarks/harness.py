@@ -28,25 +28,26 @@ def timed(job, seconds=2.0):
     return first, sorted(later)[len(later) // 2], result
 
 
-def process(*command, environment=None):
-    """The wall time and the peak memory, in bytes, of a whole process."""
+def wall_time(*command, environment=None):
     start = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise RuntimeError(f"{command} failed with status {child.returncode}")
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    subprocess.run(command, stdout=subprocess.DEVNULL, env=environment, check=True)
+    return time.perf_counter() - start
 
 
 def peak_memory(code):
-    return process(sys.executable, "-c", code)[1]
+    """In bytes. A small process starts the job, since a child inherits its parent's peak."""
+    starter = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", starter, sys.executable, "-c", code])
+    return int(output.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
 
 
 def bare_jax():
     """The time of a process that imports JAX and adds two numbers."""
     code = "import jax.numpy as jnp; print(jnp.add(1.0, 2.0))"
-    return min(process(sys.executable, "-c", code)[0] for _ in range(3))
+    return sorted(wall_time(sys.executable, "-c", code) for _ in range(3))[1]
 
 
 def duration(seconds):

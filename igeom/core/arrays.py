@@ -25,13 +25,22 @@ def require_float64() -> None:
 
 def as_float64(value: Any, name: str) -> Array:
     """`value` as a float64 array. `name` says what it is, should it not be real numbers."""
+    return jnp.asarray(as_numbers(value, name))
+
+
+def as_numbers(value: Any, name: str) -> Any:
+    """As `as_float64`, but what is not yet on a device stays in NumPy."""
     require_float64()
     if isinstance(value, Array) and value.dtype == np.float64 and not value.weak_type:
         return value
     try:
-        array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
+        array = (
+            jnp.asarray(value)
+            if isinstance(value, Array) or is_traced(value)
+            else np.asarray(value)
+        )
         if value is not None and array.dtype.kind in "biufOV":
-            return jnp.asarray(array.astype(np.float64))
+            return array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError):
         pass
     raise UsageError(f"{name} must be real numbers in a regular array, not {value!r:.80}.")

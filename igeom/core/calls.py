@@ -140,4 +140,4 @@ def raise_for_points(status: Array, family: Family, rows: tuple[Any, ...]) -> No
         for point in points:
             if isinstance(point, Mean) and (reason := family.why_unreachable(point)):
                 raise DomainError(f"{where}{point} is out of reach: {reason}")
-    raise_for(status, lambda _: " and ".join(map(repr, points)))
+    raise_for(status, lambda _: " and ".join(map(repr, points)) or "The call failed")

@@ -38,6 +38,13 @@ class Status(IntEnum):
     BAD_SETTINGS = 9
     DIVERGENT = 10
     UNRESOLVED = 11
+    EDGE = 12
+    NO_GEODESIC = 13
+    NO_PLANE = 14
+    BAD_WEIGHTS = 15
+    INFINITE = 16
+    NO_CLUSTERS = 17
+    CONSTRAINTS_UNMET = 18
 
     @property
     def message(self) -> str:
@@ -49,7 +56,7 @@ class Status(IntEnum):
         return ConvergenceError if self in _UNFINISHED else DomainError
 
 
-_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED)
+_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED, Status.NO_GEODESIC)
 _MESSAGES = {
     Status.OK: "solved.",
     Status.NOT_FINITE: "the point holds a NaN or an infinity. Give finite numbers.",
@@ -83,6 +90,25 @@ _MESSAGES = {
         "Rescale or centre the statistics, or move away from the edge of the domain."
     ),
     Status.BAD_SETTINGS: "the family's settings are out of range. Build it eagerly to see which.",
+    Status.EDGE: (
+        "the path reaches the edge of the family, or leaves the range of float64, before its end. "
+        "Take a shorter one."
+    ),
+    Status.NO_GEODESIC: (
+        "the geodesic could not be resolved to 1e-8. It may graze the edge of the family, or run "
+        "where rounding blurs the metric. Centre the statistics, or choose nearer points."
+    ),
+    Status.NO_CLUSTERS: "no run found k clusters that are all occupied. Choose a smaller k.",
+    Status.CONSTRAINTS_UNMET: (
+        "no member meets the constraints, or their rows are not independent. Check the values, "
+        "and drop any row that the others imply."
+    ),
+    Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",
+    Status.BAD_WEIGHTS: "weights must be finite and not negative, and some must be positive.",
+    Status.INFINITE: (
+        "at this order the tilted distribution is outside the family, so the divergence is "
+        "infinite or unknown. Choose an order nearer 1."
+    ),
     Status.DIVERGENT: (
         "the normalizer diverges, or is not a positive number, so the point is outside the "
         "family's domain. Check the signs, and that the statistics are finite on all the support."

@@ -105,6 +105,15 @@ class Family(eqx.Module):
         """The optax optimizer to use by default, where Newton's method is too dear."""
         return None
 
+    def distance(self, x: Array, other: Array) -> Array | None:
+        """The Fisher-Rao distance, where it has a closed form."""
+        return None
+
+    @property
+    def unique_geodesics(self) -> bool:
+        """True if only one geodesic joins any two members, as where no curvature is positive."""
+        return False
+
     def why_unreachable(self, mean: Mean) -> str | None:
         """Words for a mean that no member has, where the family can name the cause."""
         return None

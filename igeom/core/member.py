@@ -99,6 +99,14 @@ def locate(
     return member._replace(status=status)
 
 
+def at_theta(family: Family, theta: Array) -> Member:
+    return (at_gradient if family.given_by_entropy else at_argument)(family, theta)
+
+
+def at_mean(family: Family, mean: Array) -> Member:
+    return (at_argument if family.given_by_entropy else at_gradient)(family, mean)
+
+
 def at_argument(family: Family, x: Array) -> Member:
     local, status = family.near(x)
     y = jax.grad(local.potential)(x)

@@ -13,13 +13,13 @@ from jax.scipy.linalg import block_diag
 
 from igeom.core.arrays import as_float64, is_traced
 from igeom.core.calls import check_points
+from igeom.core.conjugate import Conjugate
 from igeom.core.distribution import event_shape
 from igeom.core.domains import Box
-from igeom.core.errors import DomainError, Status, UsageError, first_failure
+from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family, Parameter, Predicate
 from igeom.core.frames import Frame
-from igeom.core.member import at_gradient
-from igeom.numerics.linalg import dot
+from igeom.numerics.linalg import norm
 
 
 def product(*families: Family) -> Family:
@@ -121,6 +121,15 @@ class Product(Family):
     def reaches(self, y: Array) -> Array:
         return jnp.array([part.reaches(y) for part, y in self._each(y)]).all()
 
+    @property
+    def unique_geodesics(self) -> bool:
+        return all(part.unique_geodesics or len(part.start) == 1 for part in self.parts)
+
+    def distance(self, x: Array, other: Array) -> Array | None:
+        pairs = zip(self._each(x), self._each(other), strict=True)
+        each = [part.distance(x, other) for (part, x), (_, other) in pairs]
+        return None if any(d is None for d in each) else norm(jnp.array(each))
+
     def near(self, x: Array) -> tuple[Family, Array]:
         parts, statuses = zip(*(part.near(x) for part, x in self._each(x)), strict=True)
         return Product(parts, self.joint_frame), first_failure(*statuses)
@@ -174,34 +183,6 @@ class Product(Family):
     def __repr__(self) -> str:
         kind = "product of" if len(self.parts) > 1 else "linear change of"
         return f"<{kind} {', '.join(map(repr, self.parts))}>"
-
-
-class Conjugate(Family):
-    """A family given by its entropy, seen through its log-partition. Each value takes a solve."""
-
-    base: Family
-
-    def potential(self, x: Array) -> Array:
-        member = at_gradient(self.base, x)
-        psi = dot(member.x, x) - member.local.potential(member.x)
-        return psi * jnp.where(member.status == int(Status.OK), 1, jnp.nan)
-
-    @property
-    def start(self) -> Array:
-        return jax.grad(self.base.potential)(self.base.start)
-
-    @property
-    def frame(self) -> Frame:
-        return self.base.frame
-
-    def health(self) -> Array:
-        return self.base.health()
-
-    def guess(self, y: Array) -> Array:
-        return jax.grad(self.base.potential)(y)
-
-    def reaches(self, y: Array) -> Array:
-        return self.base.contains(y)
 
 
 def _joined(frames: list[tuple[Array, Array, Array, Array]]) -> Frame:

@@ -26,7 +26,7 @@ def explain(table: Table, target: Mean) -> str | None:
         weights = np.abs(np.asarray(table.frame.relations)[np.argmax(broken)]) * (high - low)
         return (
             f"{_listed(table, np.flatnonzero(weights > 1e-9 * weights.max()))} are tied by a "
-            "linear relation in every row, as a full set of indicators is, and their targets break it."
+            "linear relation in every row, as a set of indicators is, and their targets break it."
         )
     return _conflict(table, target)
 

@@ -70,9 +70,7 @@ def maxent(features: Any, targets: Any, prior: Any = None, *, solver: Any = None
 
 def _maxent(table: Table, target: Mean, solver: Any) -> tuple[MaxEnt, Array]:
     member = locate(table, target, solver)
-    log_weights = table.log_weights(member.x)
-    p = jnp.exp(log_weights - log_weights.max())
-    p /= p.sum()
+    p, _ = table.probabilities(member.x)
     entropy, status = member.entropy()
     multipliers, log_z = member.point(Lagrange)[0].value, member.log_partition()[0]
     result = MaxEnt(p, multipliers, entropy, log_z, _residual(table, p, member.y))

@@ -1,6 +1,7 @@
 """The family over a finite list of states, each a row of a table."""
 
 from functools import cache, partial
+from math import isqrt
 from typing import Any
 
 import equinox as eqx
@@ -9,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64, is_traced, require_float64
+from igeom.core.arrays import as_float64, as_numbers, is_traced, require_float64
 from igeom.core.errors import DomainError, Status, UsageError, require
 from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.points import Mean
 from igeom.numerics import sampling, tables
 from igeom.numerics.convex import Derivatives
-from igeom.numerics.linalg import EPS, dot
+from igeom.numerics.linalg import EPS, dot, factor
 from igeom.numerics.special import log_sum_exp
 
 _AGREEMENT = 3e-11  # in standard deviations, between a target and a relation among the columns
@@ -44,13 +45,19 @@ class Table(Family):
     def potential(self, x: Array) -> Array:
         return log_sum_exp(self.log_weights(x)) + dot(1 - self.active, x * x) / 2
 
-    def derivatives(self, x: Array) -> Derivatives:
-        log_weights, idle = self.log_weights(x), 1 - self.active
-        psi = log_sum_exp(log_weights)
-        p = jnp.exp(log_weights - psi)
-        p /= p.sum()
-        mean = p @ self.features
-        spread = tables.scatter_matrix(self.features, p, mean, self.shards)
+    def probabilities(self, x: Array) -> tuple[Array, Array]:
+        """Of the rows, with the log of their normalizer."""
+        log_weights = self.log_weights(x)
+        top = lax.stop_gradient(log_weights.max())
+        weights = lax.optimization_barrier(jnp.exp(log_weights - top))  # computed once
+        return weights / weights.sum(), top + jnp.log(weights.sum())
+
+    def derivatives(self, x: Array, sample: Array | None = None) -> Derivatives:
+        """Given a `sample` of evenly spaced rows, the Hessian is estimated from those."""
+        (p, psi), idle = self.probabilities(x), 1 - self.active
+        mean, rows = p @ self.features, self.features if sample is None else sample
+        stride = -(-len(p) // len(rows))
+        spread = tables.scatter_matrix(rows, stride * p[::stride], mean, self.shards)
         hessian = (spread + spread.T) / 2 * jnp.outer(self.active, self.active) + jnp.diag(idle)
         return psi + dot(idle, x * x) / 2, mean * self.active + idle * x, hessian
 
@@ -77,6 +84,25 @@ class Table(Family):
     def reaches(self, y: Array) -> Array:
         mean = self.frame.to_shown(Mean, y).value
         return jnp.all((self.low == self.high) | ((self.low < mean) & (mean < self.high)))
+
+    def guess(self, y: Array) -> Array:
+        """On a tall table, Newton's steps with a Hessian from few of the rows, while they gain."""
+        stride = min(len(self.features) // max(2**14, 300 * len(y)), isqrt(len(self.features)) // 2)
+        if stride < 8 or self.shards > 1:
+            return self.start
+        table = lax.stop_gradient(self)
+        sample = table.features[::stride]
+
+        def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            best, lowest, x, _, count = state
+            psi, mean, hessian = table.derivatives(x, sample)
+            step, value = factor(hessian).solve(y - mean), psi - dot(x, y)
+            gains = value <= lowest + 1e-12
+            going = gains & (dot(step, y - mean) > 1e-13)
+            return jnp.where(gains, x + step * ~going, best), value, x + step, going, count + 1
+
+        state = self.start, jnp.full((), jnp.inf, float), self.start, jnp.array(True), jnp.array(0)
+        return lax.while_loop(lambda state: state[3] & (state[4] < 12), advance, state)[0]
 
     def least_entropy(self) -> Array:
         return jnp.min(jnp.where(self.log_prior > -jnp.inf, self.log_prior, jnp.inf))
@@ -163,11 +189,11 @@ def _private_copy(features: Any, names: tuple[Any, ...] | None) -> Array:
                     "indicators with pandas.get_dummies."
                 )
         features = features.to_numpy(dtype=float, na_value=np.nan)
-    if not (isinstance(features, np.ndarray) and features.dtype == np.float64):
-        features = as_float64(features, "features")
+    features = as_numbers(features, "features")
     if features.ndim not in (1, 2) or not len(features):
         raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
-    return jnp.array(features[:, None] if features.ndim == 1 else features, copy=True)
+    features = features[:, None] if features.ndim == 1 else features
+    return features if is_traced(features) else jax.device_put(features, may_alias=False)
 
 
 def _read_prior(prior: Any, rows: int) -> tuple[Array, Array]:

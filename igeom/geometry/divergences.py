@@ -1,22 +1,106 @@
 """Divergences between members of a family."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from igeom.core.arrays import as_float64
 from igeom.core.calls import call, check_points
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, Member, locate
+from igeom.core.member import PRECISION, Member, at_theta, locate
 from igeom.core.points import Point
-from igeom.numerics.linalg import EPS, dot
+from igeom.core.rules import enforce
+from igeom.numerics.linalg import EPS, dot, root
 
 
 def kl(family: Family, p: Point, q: Point) -> Array:
     """The Kullback-Leibler divergence, KL(p || q) = E_p log(p / q), in nats."""
     check_points(family, p, q)
     return call(_kl, family, p, q)
+
+
+def jeffreys(family: Family, p: Point, q: Point) -> Array:
+    """KL(p || q) + KL(q || p)."""
+    check_points(family, p, q)
+    return call(_jeffreys, family, p, q)
+
+
+def renyi(family: Family, p: Point, q: Point, order: Any) -> Array:
+    """Renyi's divergence, log(integral of p^order q^(1 - order)) / (order - 1). Order 1 is KL."""
+    check_points(family, p, q)
+    order = as_float64(order, "order")
+    enforce(
+        [((order >= 0) & (order < jnp.inf), "it must be finite and not negative.")], order=order
+    )
+    return call(_renyi, family, p, q, order[..., None])
+
+
+def bhattacharyya(family: Family, p: Point, q: Point) -> Array:
+    """Minus the log of the integral of sqrt(p q)."""
+    return renyi(family, p, q, 0.5) / 2
+
+
+def hellinger(family: Family, p: Point, q: Point) -> Array:
+    """sqrt(1 - the integral of sqrt(p q)), a distance between 0 and 1."""
+    return root(-jnp.expm1(-bhattacharyya(family, p, q)))
+
+
+def chernoff(family: Family, p: Point, q: Point) -> Array:
+    """Chernoff's information: the largest -log(integral of p^a q^(1 - a)) for 0 < a < 1."""
+    check_points(family, p, q)
+    return call(_chernoff, family, p, q)
+
+
+def _jeffreys(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
+    first, second = locate(family, p), locate(family, q)
+    (there, status), (back, other) = member_kl(first, second), member_kl(second, first)
+    return there + back, first_failure(status, other)
+
+
+def _from_between(p: Member, q: Member, share: Array) -> tuple[Array, Array, Array]:
+    """KL(m || p) and KL(m || q), where m is proportional to p^share q^(1 - share)."""
+    between = at_theta(p.family, share * p.theta + (1 - share) * q.theta)
+    (to_p, first), (to_q, second) = member_kl(between, p), member_kl(between, q)
+    exists = require(between.status == int(Status.OK), Status.INFINITE)
+    return to_p, to_q, first_failure(p.status, q.status, exists, first, second)
+
+
+def _renyi(family: Family, p: Point, q: Point, order: Array) -> tuple[Array, Array]:
+    a = jnp.where(order[0] >= 0, order[0], jnp.nan)
+    first, second = locate(family, p), locate(family, q)
+    to_p, to_q, status = _from_between(first, second, a)
+    # KL(m || p) vanishes like (1 - a)^2 Var_p(log p / q) / 2.
+    gap = first.theta - second.theta
+    leading = (1 - a) * dot(gap, first.working_metric(of_means=False)[0] @ gap) / 2
+    at_one = jnp.abs(1 - a) < 1e-9
+    return to_q + a * jnp.where(at_one, leading, to_p / jnp.where(at_one, 1, 1 - a)), status
+
+
+def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
+    first, second = locate(family, p), locate(family, q)
+
+    def imbalance(odds: Array) -> Array:
+        to_p, to_q, _ = _from_between(first, second, jax.nn.sigmoid(odds))
+        return to_q - to_p
+
+    def bisect(imbalance: Callable[[Array], Array], odds: Array) -> Array:
+        def narrow(i: Array, odds: Array) -> Array:
+            return odds - jnp.sign(imbalance(odds)) * 16 / 2.0**i
+
+        return lax.fori_loop(0, 44, narrow, odds)
+
+    def solve_tangent(times: Callable[[Array], Array], change: Array) -> Array:
+        slope = times(jnp.ones(()))
+        return change / jnp.where(slope == 0, 1, slope)
+
+    share = jax.nn.sigmoid(lax.custom_root(imbalance, jnp.zeros(()), bisect, solve_tangent))
+    to_p, to_q, status = _from_between(first, second, share)
+    return share * to_p + (1 - share) * to_q, status
 
 
 def _kl(family: Family, p: Point, q: Point) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_float64, common_shape, is_traced, show
+from igeom.core.arrays import as_numbers, common_shape, is_traced, show
 from igeom.core.calls import raise_for, refuse_unless
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.member import at_gradient
@@ -117,7 +117,7 @@ def state_rules(model: str, S: Any, N: Any, E: Any) -> list[Rule]:
 
 def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any, E: Any) -> Fit:
     given = {"S": S, "N": N} | ({} if E is None else {"E": E})
-    state = {name: as_float64(value, name) for name, value in given.items()}
+    state = {name: as_numbers(value, name) for name, value in given.items()}
     shape = common_shape("S, N and E", *(value.shape for value in state.values()))
     if not is_traced(state):
         plain = {"E": None} | {name: np.asarray(value) for name, value in state.items()}

@@ -22,6 +22,7 @@ from igeom.core.points import Natural
 from igeom.core.rules import Rule, all_hold, enforce
 from igeom.mete.closed_forms import log_series_beta
 from igeom.numerics import sampling
+from igeom.numerics.linalg import norm
 from igeom.numerics.special import decay_quantile, log_decay_integral, log_log_series, mean_decay
 from igeom.numerics.sums import decaying_terms
 
@@ -60,6 +61,10 @@ class Mete(Family):
             return super().point(**parameters)
         multipliers = [as_float64(parameters[name], name) for name in ("lambda1", "lambda2")]
         return to_natural(self, Natural(-jnp.stack(jnp.broadcast_arrays(*multipliers), axis=-1)))
+
+    @property
+    def unique_geodesics(self) -> bool:
+        return not isinstance(self, Exact)  # the others are products of two lines
 
     @property
     def limits(self) -> tuple[Any, Any]:
@@ -117,6 +122,13 @@ class Lambert(Mete):
     @property
     def domain(self) -> Box:
         return Box([-1 / np.e, None], 0)
+
+    def distance(self, x: Array, other: Array) -> Array:
+        def flat(x: Array) -> Array:
+            w = jnp.sqrt(-jnp.log(-x[0]) - 1)
+            return jnp.array([2 * (w - jnp.arctan(w)), jnp.log(-x[1])])
+
+        return norm(flat(x) - flat(other))
 
     def reaches(self, y: Array) -> Array:
         return (y[0] > np.e) & (y[1] > 0)

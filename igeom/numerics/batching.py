@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 
@@ -48,3 +49,14 @@ def largest_array(function: Callable[..., Any], *arguments: Any) -> int:
         return max(sizes)
 
     return largest_in(jax.make_jaxpr(function)(*arguments).jaxpr)
+
+
+@custom_vmap
+def in_any_row(flag: Array) -> Array:
+    """`flag`, or under vmap whether any row has it. A loop on this runs all rows in step."""
+    return jnp.any(flag)
+
+
+@in_any_row.def_vmap
+def _in_any_row_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return in_any_row(flags), False

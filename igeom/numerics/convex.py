@@ -10,8 +10,7 @@ from jax import Array
 
 from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, Operator, dot, irregular
 
-GOAL = 1e-12  # the residual at which solvers stop early
-TOLERANCE = 1e-7  # the largest residual accepted, once a solver can do no better
+TOLERANCE = 1e-7  # the largest residual accepted; a last Newton step then squares it
 MAX_DRIFT = 1e-6  # the largest relative uncertainty accepted in the Hessian
 
 Derivatives = tuple[Array, Array, Array]  # a value, its gradient and its Hessian
@@ -67,7 +66,7 @@ class Miss(NamedTuple):
 
 def measure(problem: Problem, x: Array, gradient: Array, hessian: Factor | Operator) -> Miss:
     # A gradient of exactly zero may be all that is left of a cancellation, so it is not trusted.
-    rounding = EPS * jnp.abs(problem.target) + jnp.where(gradient == 0, GOAL * hessian.scale, 0)
+    rounding = EPS * jnp.abs(problem.target) + jnp.where(gradient == 0, 1e-12 * hessian.scale, 0)
     (step, wobble), (residual, floor), inflation = hessian.respond(
         problem.target - gradient, rounding
     )

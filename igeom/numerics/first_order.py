@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.numerics.convex import GOAL, Attempt, Miss, Outcome, Problem, is_solution, measure
+from igeom.numerics.convex import Attempt, Miss, Outcome, Problem, is_solution, measure
 from igeom.numerics.linalg import EPS, dot, operator
 
 MAX_STEPS = 20_000
@@ -18,6 +18,13 @@ class _State(NamedTuple):
     optimizer: Any
     steps: Array
     stuck: Array
+
+
+class _Progress(NamedTuple):
+    state: _State
+    miss: Miss
+    solved: Array
+    ended: Array
 
 
 def descend(
@@ -50,33 +57,35 @@ def descend(
         z = jnp.where(stuck, state.z, state.z + length * update)
         return _State(z, memory, state.steps + 1, stuck)
 
-    # Measuring the residual costs many steps, so it is done between rounds that slowly lengthen.
-    def run_round(carry: tuple[_State, Miss, Array]) -> tuple[_State, Miss, Array]:
-        before, old, _ = carry
+    def drift_at(x: Array, miss: Miss) -> Array:
+        moved = x + miss.step + miss.wobble
+        drift = operator(hessian_times(x), len(x)).drift(hessian_times(moved))
+        return jnp.where(problem.inside(moved), drift, jnp.inf)
+
+    # The test costs many steps, so it is taken between rounds that slowly lengthen.
+    def run_round(carry: _Progress) -> _Progress:
+        before, old = carry.state, carry.miss
         until = jnp.minimum(before.steps + jnp.maximum(10, before.steps // 8), max_steps)
         after = lax.while_loop(lambda s: ~s.stuck & (s.steps < until), step, before)
-        gradient, times = jax.linearize(jax.grad(problem.f), after.z / scale)
-        miss = measure(problem, after.z / scale, gradient, operator(times, len(start)))
+        x = after.z / scale
+        gradient, times = jax.linearize(jax.grad(problem.f), x)
+        miss = measure(problem, x, gradient, operator(times, len(x)))
+        solved = is_solution(miss, lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss))
         stalled = miss.acceptable & (miss.residual >= old.residual)
         motionless = jnp.all(after.z == before.z) & (before.steps > 0)
-        settled = miss.residual <= GOAL + miss.floor
         lost = ~(jnp.minimum(miss.inflation, old.inflation) < 0.01 / EPS) & (before.steps > 100)
-        return after, miss, settled | stalled | motionless | lost | after.stuck
+        return _Progress(after, miss, solved, solved | stalled | motionless | lost | after.stuck)
 
     state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), jnp.array(False))
     unknown = jnp.full((), jnp.inf, float)
-    state, miss, _ = lax.while_loop(
-        lambda carry: ~carry[2] & (carry[0].steps < max_steps),
+    state, miss, solved, _ = lax.while_loop(
+        lambda carry: ~carry.ended & (carry.state.steps < max_steps),
         run_round,
-        (state, Miss(start, start, unknown, unknown, unknown), hopeless),
+        _Progress(state, Miss(start, start, unknown, unknown, unknown), jnp.array(False), hopeless),
     )
 
-    x = state.z / scale
-    moved = x + miss.step + miss.wobble
-    drift = operator(hessian_times(x), len(x)).drift(hessian_times(moved))
-    solved = is_solution(miss, drift) & problem.inside(moved)
     # A small residual with a Hessian that still moves is the mark of the edge.
     at_fault = miss.acceptable | (loss(state.z) < problem.lowest)
     failure = jnp.where(at_fault, Outcome.NO_SOLUTION, Outcome.UNFINISHED)
-    outcome = jnp.where(solved, Outcome.SOLVED, failure)
-    return Attempt(x + jnp.where(solved, miss.step, 0), miss.residual, state.steps, outcome)
+    x = state.z / scale + jnp.where(solved, miss.step, 0)
+    return Attempt(x, miss.residual, state.steps, jnp.where(solved, Outcome.SOLVED, failure))

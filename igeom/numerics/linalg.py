@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax, vmap
+from jax import Array, custom_jvp, lax, vmap
 from jax.scipy.linalg import solve_triangular
 
 EPS = float(np.finfo(np.float64).eps)
@@ -29,6 +29,22 @@ def matmul(a: Array, b: Array) -> Array:
 
 def dot(a: Array, b: Array) -> Array:
     return jnp.sum(a * b)
+
+
+@custom_jvp
+def root(square: Array) -> Array:
+    """The root of a squared length. At 0 its slope is 0, and its second derivative is NaN."""
+    return jnp.sqrt(square)
+
+
+@root.defjvp
+def _root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    length = jnp.sqrt(*primals)
+    return length, jnp.where(length == 0, length, 0.5 / length) * tangents[0]
+
+
+def norm(vector: Array) -> Array:
+    return root(jnp.sum(vector * vector))
 
 
 def irregular(size: int) -> np.ndarray:

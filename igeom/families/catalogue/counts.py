@@ -11,6 +11,7 @@ from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY
 from igeom.families.catalogue.entry import SLACK, Entry, is_count, setting, size, supported
 from igeom.numerics import sampling
+from igeom.numerics.linalg import norm
 from igeom.numerics.special import log_log_series, log_one_minus_exp, log_sum_exp, softplus
 
 TRIALS = Parameter(lambda n: is_count(n, 1) & (n <= 1e13), "a whole number from 1 to 1e13")
@@ -38,6 +39,9 @@ class Trials(Count):
 
     def guess(self, y: Array) -> Array:
         return jnp.log(y / (self.trials - y))
+
+    def distance(self, x: Array, other: Array) -> Array:
+        return _on_sphere(self.trials, x, other)
 
     def log_base(self, observation: Array) -> Array:
         both = jnp.array([observation, self.trials - observation])
@@ -71,6 +75,7 @@ class Outcomes(Entry):
     """k outcomes. The statistics count all but the last, and theta_i = log(p_i / p_last)."""
 
     k: int = size(2, 5000)
+    unique_geodesics = True
 
     @property
     def trials(self) -> Any:
@@ -92,6 +97,9 @@ class Outcomes(Entry):
 
     def guess(self, y: Array) -> Array:
         return jnp.log(y / (self.trials - y.sum()))
+
+    def distance(self, x: Array, other: Array) -> Array:
+        return _on_sphere(self.trials, x, other)
 
     def reaches(self, y: Array) -> Array:
         return jnp.all(y > 0) & (y.sum() < self.trials)
@@ -160,6 +168,9 @@ class Poisson(Count):
     def guess(self, y: Array) -> Array:
         return jnp.log(y)
 
+    def distance(self, x: Array, other: Array) -> Array:
+        return 4 * jnp.exp((x + other)[0] / 4) * jnp.sinh(norm(x - other) / 4)
+
     def log_base(self, observation: Array) -> Array:
         return supported(is_count(observation), -gammaln(observation + 1))
 
@@ -195,6 +206,9 @@ class Geometric(Waiting):
     def guess(self, y: Array) -> Array:
         return -jnp.log1p(1 / (y - 1))
 
+    def distance(self, x: Array, other: Array) -> Array:
+        return _waiting_distance(x, other)
+
     def log_base(self, observation: Array) -> Array:
         return supported(is_count(observation, 1))
 
@@ -212,6 +226,9 @@ class NegativeBinomial(Waiting):
 
     def guess(self, y: Array) -> Array:
         return -jnp.log1p(self.r / y)
+
+    def distance(self, x: Array, other: Array) -> Array:
+        return jnp.sqrt(self.r) * _waiting_distance(x, other)
 
     def log_base(self, observation: Array) -> Array:
         ways = gammaln(observation + self.r) - gammaln(self.r) - gammaln(observation + 1)
@@ -246,3 +263,13 @@ class LogSeries(Count):
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.log_series(key, x[0], count)
+
+
+def _on_sphere(trials: Array, x: Array, other: Array) -> Array:
+    """The roots of the probabilities lie on a sphere."""
+    first, second = (jnp.exp(jax.nn.log_softmax(jnp.append(odds, 0)) / 2) for odds in (x, other))
+    return 4 * jnp.sqrt(trials) * jnp.arcsin(norm(first - second) / 2)
+
+
+def _waiting_distance(x: Array, other: Array) -> Array:
+    return 2 * norm(jnp.arcsinh(jnp.expm1(-x) ** -0.5) - jnp.arcsinh(jnp.expm1(-other) ** -0.5))

@@ -12,6 +12,7 @@ from igeom.core.family import Parameter, Predicate
 from igeom.core.parameters import POSITIVE, REAL
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
 from igeom.numerics.gamma import log_gamma
+from igeom.numerics.linalg import norm
 
 Shift = tuple[Array, Callable[[Array], Array]]
 
@@ -21,12 +22,18 @@ class Normal(Entry):
 
     interior, bounds = (0, -0.5), (None, [None, 0])
     everyday = {"mean": REAL, "sd": POSITIVE}
+    unique_geodesics = True
 
     def potential(self, x: Array) -> Array:
         return -(x[0] ** 2) / (4 * x[1]) + jnp.log(-pi / x[1]) / 2
 
     def guess(self, y: Array) -> Array:
         return jnp.array([y[0], -0.5]) / (y[1] - y[0] ** 2)
+
+    def distance(self, x: Array, other: Array) -> Array:
+        (m1, s1), (m2, s2) = (self.to_everyday(theta).values() for theta in (x, other))
+        gap = jnp.array([m1 - m2, 2**0.5 * (s1 - s2)]) / jnp.sqrt(8 * s1 * s2)
+        return 2 * 2**0.5 * jnp.arcsinh(norm(gap))
 
     def statistics(self, observation: Array) -> Array:
         return jnp.array([observation, observation**2])

@@ -10,7 +10,7 @@ from igeom.core.frames import Frame
 from igeom.core.parameters import POSITIVE
 from igeom.families.catalogue.entry import Entry, setting, supported
 from igeom.numerics.gamma import log_gamma
-from igeom.numerics.linalg import TINY
+from igeom.numerics.linalg import TINY, norm
 
 
 class Decay(Entry):
@@ -23,6 +23,9 @@ class Decay(Entry):
 
     def guess(self, y: Array) -> Array:
         return -1 / y
+
+    def distance(self, x: Array, other: Array) -> Array:
+        return jnp.log1p(norm((x - other) / jnp.maximum(x, other)))
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return self.with_statistic(jax.random.exponential(key, (count,)) / -x)
@@ -118,6 +121,8 @@ class Pareto(Decay):
 
 
 class Positive(Entry):
+    unique_geodesics = True
+
     def log_base(self, observation: Array) -> Array:
         return supported(observation > 0)
 

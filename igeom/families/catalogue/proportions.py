@@ -17,6 +17,7 @@ class Proportions(Entry):
     """t is the logarithm of each proportion, and theta = alpha - 1."""
 
     bounds = (-1, None)
+    unique_geodesics = True
 
     def potential(self, x: Array) -> Array:
         alpha = x + 1

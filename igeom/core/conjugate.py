@@ -1,0 +1,47 @@
+"""A family seen from its other coordinates."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.errors import Status
+from igeom.core.family import Family
+from igeom.core.frames import Frame
+from igeom.core.member import at_gradient
+from igeom.numerics.linalg import dot
+
+
+class Conjugate(Family):
+    """The same family, with Legendre's transform as its potential. Each value takes a solve."""
+
+    base: Family
+
+    def potential(self, x: Array) -> Array:
+        member = at_gradient(self.base, x)
+        value = dot(member.x, x) - member.local.potential(member.x)
+        return value * jnp.where(member.status == int(Status.OK), 1, jnp.nan)
+
+    @property
+    def start(self) -> Array:
+        return jax.grad(self.base.potential)(self.base.start)
+
+    @property
+    def given_by_entropy(self) -> bool:
+        return not self.base.given_by_entropy
+
+    @property
+    def frame(self) -> Frame:
+        return self.base.frame
+
+    @property
+    def dim(self) -> int:
+        return self.base.dim
+
+    def health(self) -> Array:
+        return self.base.health()
+
+    def guess(self, y: Array) -> Array:
+        return jax.grad(self.base.potential)(y)
+
+    def reaches(self, y: Array) -> Array:
+        return self.base.contains(y)

@@ -1,0 +1,148 @@
+"""Connections and curvature, in the coordinates of the point that is passed.
+
+All follow from the Amari-Chentsov tensor T, the third cumulant: the alpha-connection differs from
+Levi-Civita's by -alpha T / 2, and its curvature is (1 - alpha^2) / 4 times a commutator of T.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.arrays import as_float64, as_rows
+from igeom.core.bases import Basis, basis_at, on_every_axis
+from igeom.core.calls import call, check_points
+from igeom.core.cumulants import MAX_ENTRIES
+from igeom.core.errors import DomainError, Status, first_failure, require
+from igeom.core.family import Family
+from igeom.core.member import PRECISION, locate
+from igeom.core.points import Mean, Point
+
+
+def amari_chentsov(family: Family, p: Point) -> Array:
+    """T[i, j, k] = E[score_i score_j score_k]."""
+    return _tensor(_amari_chentsov, 3, family, p)
+
+
+def christoffel(family: Family, p: Point, alpha: Any = 0) -> Array:
+    """Gamma[k, i, j] = Gamma^k_ij. alpha is 0 for Levi-Civita, 1 for e and -1 for m."""
+    return _tensor(_christoffel, 3, family, p, alpha)
+
+
+def riemann(family: Family, p: Point, alpha: Any = 0) -> Array:
+    """R[l, k, i, j] = R^l_kij = d_i Gamma^l_jk - d_j Gamma^l_ik + Gamma^l_im Gamma^m_jk - ..."""
+    return _tensor(_riemann, 4, family, p, alpha)
+
+
+def ricci(family: Family, p: Point, alpha: Any = 0) -> Array:
+    """Ric[k, j] = R^i_kij."""
+    return _tensor(_ricci, 3, family, p, alpha)
+
+
+def scalar_curvature(family: Family, p: Point, alpha: Any = 0) -> Array:
+    """The trace of Ricci's tensor: 2 on the unit sphere, and -1 for the normal family."""
+    return _tensor(_scalar, 3, family, p, alpha)
+
+
+def sectional_curvature(family: Family, p: Point, u: Any, v: Any) -> Array:
+    """The Gaussian curvature in the plane of the tangent vectors u and v."""
+    check_points(family, p)
+    return call(_sectional, family, p, tangent(family, u, "u"), tangent(family, v, "v"))
+
+
+def volume_element(family: Family, p: Point) -> Array:
+    """sqrt(det g): the density of Jeffreys' prior in the coordinates of `p`, unnormalised."""
+    check_points(family, p)
+    return call(_volume, family, p)
+
+
+def tangent(family: Family, vector: Any, name: str) -> Array:
+    return as_rows(jnp.atleast_1d(as_float64(vector, name)), (family.dim,), name)
+
+
+def _tensor(kernel: Any, order: int, family: Family, p: Point, *alpha: Any) -> Array:
+    check_points(family, p)
+    if family.dim**order > MAX_ENTRIES:
+        raise DomainError(f"In {family.dim} dimensions this needs over {MAX_ENTRIES:,} entries.")
+    rows = [as_float64(a, "alpha")[..., None] for a in alpha]
+    return call(kernel, family, p, *rows, cost=family.dim)
+
+
+def _skewness(family: Family, p: Point) -> tuple[Basis, Array, Array]:
+    basis = basis_at(locate(family, p), type(p))
+    T, noise = basis.skewness()
+    precise = require(jnp.max(noise) <= PRECISION * (1 + jnp.max(jnp.abs(T))), Status.IMPRECISE)
+    return basis, T, first_failure(basis.status, precise)
+
+
+def _amari_chentsov(family: Family, p: Point) -> tuple[Array, Array]:
+    basis, T, status = _skewness(family, p)
+    return on_every_axis(basis.into.T, T), status
+
+
+def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
+    basis, T, status = _skewness(family, p)
+    share = -(1 + alpha) / 2 if isinstance(p, Mean) else (1 - alpha) / 2
+    return share * jnp.einsum("ka,abc,bi,cj->kij", basis.out, T, basis.into, basis.into), status
+
+
+def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
+    """As `_skewness`, but judged by the rounding of the sectional curvatures, which can cancel."""
+    basis = basis_at(locate(family, p), type(p))
+    T, noise = basis.skewness()
+
+    def pair(A: Array, B: Array, sign: int) -> Array:
+        products = jnp.einsum("abm,abm->ab", A, B) + sign * jnp.einsum("aam,bbm->ab", A, B)
+        return jnp.max(jnp.abs(products) * (1 - jnp.eye(len(T))))
+
+    scale = pair(T, T, -1) + jnp.minimum(jnp.sum(T * T), 1) + 1e-9
+    precise = require(pair(jnp.abs(T) + noise, noise, 1) <= PRECISION * scale, Status.IMPRECISE)
+    return basis, T, first_failure(basis.status, precise)
+
+
+def _riemann(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
+    basis, T, status = _bending(family, p)
+    half = jnp.einsum("ljm,mik->lkij", T, T)
+    R = (1 - alpha**2) / 4 * (half - half.mT)
+    into = basis.into
+    return jnp.einsum("la,abcd,bk,ci,dj->lkij", basis.out, R, into, into, into), status
+
+
+def _orthonormal_ricci(T: Array, alpha: Array) -> Array:
+    # The terms with i = j cancel exactly, and may be far larger than the rest, so they are skipped.
+    apart = 1 - jnp.eye(len(T))
+    crossed = jnp.einsum("ijm,ikm->kj", T * apart[..., None], T * apart[..., None])
+    traces = jnp.einsum("iim,ij,ik,jkm->kj", T, apart, apart, T)
+    return (1 - alpha**2) / 4 * (crossed - traces)
+
+
+def _ricci(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
+    basis, T, status = _bending(family, p)
+    return on_every_axis(basis.into.T, _orthonormal_ricci(T, alpha)), status
+
+
+def _scalar(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
+    _, T, status = _bending(family, p)
+    return jnp.trace(_orthonormal_ricci(T, alpha)), status
+
+
+def _sectional(family: Family, p: Point, u: Array, v: Array) -> tuple[Array, Array]:
+    basis, T, status = _bending(family, p)
+    u, v = (basis.into @ w / jnp.linalg.norm(basis.into @ w) for w in (u, v))
+    v -= (u @ v) * u
+    spans = require(v @ v > 1e-16, Status.NO_PLANE)
+    mixed, product = T @ u @ v, (T @ u @ u) @ (T @ v @ v)
+    curvature = (mixed @ mixed - product) / (4 * v @ v)
+    precise = 1e-15 * mixed @ mixed <= PRECISION * (1 + jnp.abs(curvature)) * (v @ v)
+    return curvature, first_failure(status, spans, require(precise, Status.IMPRECISE))
+
+
+def _volume(family: Family, p: Point) -> tuple[Array, Array]:
+    log_volume, status = log_volume_of(basis_at(locate(family, p), type(p)))
+    return jnp.exp(log_volume), first_failure(status, require(log_volume > -700, Status.IMPRECISE))
+
+
+def log_volume_of(basis: Basis) -> tuple[Array, Array]:
+    if len(basis.into) != len(basis.out):
+        raise DomainError("With redundant statistics there is no volume element. Drop them.")
+    return jnp.linalg.slogdet(basis.into)[1], basis.status
