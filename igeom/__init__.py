@@ -1,6 +1,9 @@
 """Information geometry by automatic differentiation: one function in, the whole geometry out."""
 
-from igeom import families, mete
+from importlib import import_module
+from typing import Any
+
+from igeom import dynamics, families, mete
 from igeom.core.cumulants import cumulant
 from igeom.core.distribution import log_prob, sample
 from igeom.core.domains import Box
@@ -69,6 +72,7 @@ __all__ = [
     "covariance",
     "cumulant",
     "distance",
+    "dynamics",
     "e_projection",
     "entropy",
     "exp",
@@ -110,3 +114,9 @@ __all__ = [
     "transport",
     "volume_element",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":  # loaded on first use, since matplotlib is slow to import
+        return import_module("igeom.plot")
+    raise AttributeError(f"module 'igeom' has no attribute {name!r}")

@@ -31,8 +31,9 @@ class Partly(NamedTuple):
 def call(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> Any:
     """`kernel(family, *row, **options)` over a batch. A failed row raises, or is NaN if traced.
 
-    Each of `rows` is a point, or an array with one last axis; `options` must be hashable. The
-    option `cost` is not passed on: it is a row's memory, in evaluations of the family's Hessian.
+    Each of `rows` is a point, or an array with one last axis; `options` must be hashable. Three
+    are special: `shared`, arguments that follow the row and are the same for all; `cost`, a row's
+    memory in Hessians; and `most`, the rows in a chunk.
     """
     result, status = attempt(kernel, family, *rows, **options)
     if not is_traced((result, status, family, rows)):
@@ -41,11 +42,17 @@ def call(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> Any:
 
 
 def attempt(
-    kernel: Kernel, family: Family, *rows: Any, cost: int = 1, **options: Any
+    kernel: Kernel,
+    family: Family,
+    *rows: Any,
+    shared: tuple[Any, ...] = (),
+    cost: int = 1,
+    most: int = 2**30,
+    **options: Any,
 ) -> tuple[Any, Array]:
     """As `call`, but a failed row is always NaN, and the statuses are returned."""
     require_float64()
-    return _compiled(kernel, tuple(options.items()), cost, family, rows)
+    return _compiled(kernel, tuple(options.items()), (cost, most), family, rows, shared)
 
 
 def check_points(family: Family, *points: Point) -> None:
@@ -62,7 +69,12 @@ def check_points(family: Family, *points: Point) -> None:
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _compiled(
-    kernel: Kernel, options: tuple[Any, ...], cost: int, family: Family, rows: tuple[Any, ...]
+    kernel: Kernel,
+    options: tuple[Any, ...],
+    sizes: tuple[int, int],
+    family: Family,
+    rows: tuple[Any, ...],
+    shared: tuple[Any, ...],
 ) -> tuple[Any, Array]:
     for point in rows:
         if isinstance(point, Point) and point.value.shape[-1:] != (family.dim,):
@@ -77,16 +89,16 @@ def _compiled(
     rows = jax.tree.map(lambda a: a if a.dtype == np.uint32 else a.astype(float), rows)  # or a key
 
     def run(family: Family, *row: Any) -> tuple[Any, Array]:
-        result, status = kernel(family, *row, **dict(options))
+        result, status = kernel(family, *row, *shared, **dict(options))
         return refuse_unless(first_failure(family.health(), status), result)
 
-    size = max(cost, 1) * _row_size(family) if shape else 1
+    size = max(sizes[0], 1) * _row_size(family) if shape else 1
     if not settings:
-        return map_rows(partial(run, family), rows, shape, size)
+        return map_rows(partial(run, family), rows, shape, size, sizes[1])
     family = jax.tree.map(
         lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[len(settings) :]), family
     )
-    return map_rows(run, (family, *rows), shape, size)
+    return map_rows(run, (family, *rows), shape, size, sizes[1])
 
 
 def _row_size(family: Family) -> int:

@@ -45,6 +45,8 @@ class Status(IntEnum):
     INFINITE = 16
     NO_CLUSTERS = 17
     CONSTRAINTS_UNMET = 18
+    BAD_POTENTIAL = 19
+    STUCK = 20
 
     @property
     def message(self) -> str:
@@ -56,7 +58,7 @@ class Status(IntEnum):
         return ConvergenceError if self in _UNFINISHED else DomainError
 
 
-_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED, Status.NO_GEODESIC)
+_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED, Status.NO_GEODESIC, Status.STUCK)
 _MESSAGES = {
     Status.OK: "solved.",
     Status.NOT_FINITE: "the point holds a NaN or an infinity. Give finite numbers.",
@@ -102,6 +104,11 @@ _MESSAGES = {
     Status.CONSTRAINTS_UNMET: (
         "no member meets the constraints, or their rows are not independent. Check the values, "
         "and drop any row that the others imply."
+    ),
+    Status.BAD_POTENTIAL: "the potential's gradient is not finite somewhere on the path.",
+    Status.STUCK: (
+        "the path is stuck: step after step would leave the family, or the range of float64. "
+        "Use a smaller dt, a gentler potential or a shorter time."
     ),
     Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",
     Status.BAD_WEIGHTS: "weights must be finite and not negative, and some must be positive.",

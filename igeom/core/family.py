@@ -83,6 +83,11 @@ class Family(eqx.Module):
         """Where to start looking for the x that belongs to y."""
         return self.start
 
+    @property
+    def guess_is_exact(self) -> bool:
+        """True if `guess` is the answer, and lies outside the domain where there is none."""
+        return False
+
     def reaches(self, y: Array) -> Array:
         """False where y is known to lie outside the family."""
         return jnp.array(True)

@@ -114,18 +114,30 @@ def at_argument(family: Family, x: Array) -> Member:
 
 
 def at_gradient(
-    family: Family, y: Array, solver: Any = None, max_steps: int | None = None
+    family: Family,
+    y: Array,
+    solver: Any = None,
+    max_steps: int | None = None,
+    start: Array | None = None,
+    fallback: Array | None = None,
 ) -> Member:
-    """Legendre inversion: the member whose potential has the gradient y."""
+    """Legendre inversion: the member whose potential has the gradient y.
+
+    The search begins at the family's guess, or at `start`. If it fails, x is `fallback`, where
+    one is given, so that derivatives stay finite.
+    """
     possible = require(jnp.all(jnp.isfinite(y)) & family.reaches(y), Status.UNREACHABLE)
-    guess = family.guess(jax.lax.stop_gradient(y))
-    start = jnp.where(family.contains(guess), guess, family.start)
+    if start is None:
+        guess = family.guess(jax.lax.stop_gradient(y))
+        start = jnp.where(family.contains(guess), guess, family.start)
     hopeless = first_failure(family.health(), possible) != int(Status.OK)
 
     lowest = jax.lax.stop_gradient(family.least_entropy()) - 1e-3
     problem = Problem(family.potential, family.derivatives, family.contains, y, lowest)
     solver = family.solver if solver is None else solver
-    x, residual, steps, outcome = invert_gradient(problem, start, hopeless, solver, max_steps)
+    x, residual, steps, outcome = invert_gradient(
+        problem, start, hopeless, solver, max_steps, fallback
+    )
     local, found = family.near(x)
     status = first_failure(
         possible,

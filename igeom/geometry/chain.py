@@ -9,31 +9,30 @@ differences for derivatives. For Fisher-Rao it then minimises the sum of dx . dy
 Jeffreys divergences. That needs no chart, and every link lies inside the domain.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from igeom.core.family import Family
-from igeom.numerics.batching import in_any_row
+from igeom.numerics.batching import in_any_row, store
 from igeom.numerics.linalg import dot, factor, irregular, matmul, matvec
 
 _SETTLED = 1e-11  # the squared relative change of velocity below which one more step suffices
 
 
 class Chain(NamedTuple):
-    """Room for the finest chain. One of n links uses evenly spaced entries."""
+    """Room for the finest chain. Each pass reads one array and writes the other, so none is copied."""
 
-    x: Array
-    step: Array  # Newton's, not yet taken
-    coupling: Array  # of the block elimination: step[k] = free[k] + coupling[k] step[k + 1]
-    free: Array
+    path: Array  # for each member: x, and Newton's step that is yet to be taken
+    work: Array  # those, then free and coupling in step[k] = free[k] + coupling[k] step[k + 1]
 
 
 def empty_chain(most_links: int, dim: int) -> Chain:
-    vectors = jnp.zeros((most_links + 1, dim))
-    return Chain(vectors, vectors, jnp.zeros((most_links + 1, dim, dim)), vectors)
+    return Chain(jnp.zeros((most_links + 1, 2, dim)), jnp.zeros((most_links + 1, 3 + dim, dim)))
 
 
 class Clock(NamedTuple):
@@ -56,7 +55,7 @@ class Reading(NamedTuple):
     energy: Array  # the squared length
     momenta: Array  # g x' at both ends
     end_links: Array  # dx and dy over the first link and the last
-    merit: Array  # what a step must lower
+    merit: Array  # the energy before the step
     unrest: Array  # the largest squared change of velocity that the pending step makes
     stable: Array  # whether no nearby chain is shorter
 
@@ -70,55 +69,57 @@ class Relaxed(NamedTuple):
     count: Array
 
 
-def relax(family: Family, own: Array | None, chain: Chain, clock: Clock, wanted: Array) -> Relaxed:
-    """Newton's method on the rows that are `wanted`. `own` is None for Fisher-Rao."""
+def relax(
+    family: Family, own: Array | None, chain: Chain, clock: Clock, halve: Array, wanted: Array
+) -> Relaxed:
+    """Newton's method on the rows that are `wanted`, after halving the links if told to.
+
+    `own` is None for Fisher-Rao. A chain that does not settle is left with no pending step.
+    """
 
     def going(state: Relaxed) -> Array:
-        return wanted & ~state.settled & (state.length > 1e-12) & ~jnp.isnan(state.reading.merit)
+        return wanted & ~state.settled & (state.length > 1e-12)
 
     def advance(state: Relaxed) -> Relaxed:
-        chain, reading, pulls = _eliminate(family, own, state.chain, clock, state.length)
+        opening = state.count == 0
+
+        def member(k: Array) -> Array:
+            """x and its step. At the opening, the last chain's step is taken, and new members lie between."""
+            split, k = opening & halve, jnp.minimum(k, clock.links)
+            left, right = state.chain.path[k >> split], state.chain.path[(k + split) >> split]
+            between = (left + right).sum(axis=0) / 2
+            return jnp.where(opening, jnp.stack([between, jnp.zeros_like(between)]), left)
+
+        work, reading, pulls = _eliminate(
+            family, own, member, state.chain.work, clock, state.length
+        )
         usable = jnp.isfinite(reading.merit + reading.unrest)
-        better = reading.merit <= state.reading.merit * (1 + 1e-10)
-        if own is not None:  # with no energy to descend, a short step may go uphill
-            better |= state.length < 0.01
+        better = own is not None or reading.merit <= state.reading.merit * (1 + 1e-10)
         taken = going(state) & usable & better
-        chain = _substitute(chain, clock.links, state.length, taken)
-
-        stride = (len(chain.x) - 1) // clock.links
-        moves = jnp.stack([chain.step[stride], -chain.step[len(chain.x) - 1 - stride]])
-        reading = reading._replace(momenta=reading.momenta + matvec(pulls, moves[:, None]))
         reading = jax.tree.map(lambda new, old: jnp.where(taken, new, old), reading, state.reading)
-        settled = reading.stable & (reading.unrest <= _SETTLED * reading.energy)
+        # Only Fisher-Rao's length is stationary; any other must be read again after the last step.
+        unrest = reading.unrest if own is None else state.reading.unrest
+        settled = state.settled | (taken & reading.stable & (unrest <= _SETTLED * reading.energy))
         length = jnp.where(taken, jnp.minimum(4 * state.length, 1), state.length / 4)
-        length = jnp.where(state.count == 0, taken, jnp.where(going(state), length, state.length))
-        pressed = jnp.where(going(state) & ~taken, ~usable, state.pressed & ~settled)
-        return Relaxed(chain, reading, length, settled, pressed, state.count + 1)
+        length = jnp.where(opening, taken, jnp.where(going(state), length, state.length))
+        length = jnp.where(
+            state.count >= jnp.where(clock.links <= 32, 300, 30 if own is None else 100), 0, length
+        )
 
-    far, no, dim = jnp.full((), jnp.inf, float), jnp.array(False), chain.x.shape[1]
+        pending = settled | (length > 1e-12)
+        path, moves = _substitute(work, state.chain.path, clock.links, state.length, taken, pending)
+        momenta = reading.momenta + jnp.where(taken, matvec(pulls, moves[:, None]), 0)
+        pressed = jnp.where(going(state) & ~taken, ~usable, state.pressed & ~settled)
+        outcome = reading._replace(momenta=momenta), length, settled, pressed
+        return Relaxed(Chain(path, work), *outcome, state.count + 1)
+
+    far, no, dim = jnp.full((), jnp.inf, float), jnp.array(False), chain.path.shape[2]
     blank = Reading(far, jnp.zeros((2, dim)), jnp.zeros((2, 2, dim)), far, far, no)
-    limit = jnp.where(clock.links <= 32, 300, 30)
     return lax.while_loop(
-        lambda state: in_any_row(going(state)) & (state.count < limit),
+        lambda state: in_any_row(going(state)) | (state.count == 0),
         advance,
         Relaxed(chain, blank, jnp.ones(()), no, no, jnp.array(0)),
     )
-
-
-def subdivide(chain: Chain, clock: Clock, settled: Array) -> Chain:
-    """Take a settled chain's last step, and put a member in the middle of each link."""
-    stride, finer = (len(chain.x) - 1) // clock.links, clock._replace(links=2 * clock.links)
-
-    def split(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        x, step, left = state
-        end, middle = (k + 1) * stride, k * stride + stride // 2
-        right = x[end] + jnp.where(settled, step[end], 0)
-        share = finer.interval(2 * k) / clock.interval(k)
-        x = x.at[middle].set(left + share * (right - left)).at[end].set(right)
-        return x, step.at[middle].set(0).at[end].set(0), right
-
-    x, step, _ = lax.fori_loop(0, clock.links, split, (chain.x, chain.step, chain.x[0]))
-    return chain._replace(x=x, step=step)
 
 
 class _Node(NamedTuple):
@@ -128,27 +129,27 @@ class _Node(NamedTuple):
     residual: Array  # all of it that is known before the next member
     diagonal: Array  # likewise, of minus its Jacobian, with the earlier members eliminated
     pull: Array  # of the member before on this one's residual
-    momentum: Array
-    link: Array
+    link: Array  # dx, dy and the momentum, over the link that ends here
 
 
 def _eliminate(
-    family: Family, own: Array | None, chain: Chain, clock: Clock, length: Array
-) -> tuple[Chain, Reading, Array]:
+    family: Family,
+    own: Array | None,
+    member: Callable[[Array], Array],
+    work: Array,
+    clock: Clock,
+    length: Array,
+) -> tuple[Array, Reading, Array]:
     """Evaluate the chain x + length step, eliminating Newton's equations from first to last."""
-    a = 0.5 if own is None else own
-    last, dim = chain.x.shape[0] - 1, chain.x.shape[1]
-    stride = last // clock.links
-
-    def position(k: Array) -> Array:
-        at = jnp.minimum(k * stride, last)
-        return chain.x[at] + length * chain.step[at]
+    a, dim = 0.5 if own is None else own, work.shape[2]
+    curved = a != 1  # with own = 1 the equation is linear, once g is cancelled from it
 
     def visit(k: Array, state: tuple) -> tuple:
-        coupling, free, first, before, sums = state
-        rate, next_rate = 1 / clock.interval(k - 1), 1 / clock.interval(k)
-        x = position(k)
-        turn = next_rate * (position(k + 1) - x) - rate * (x - before.x)
+        work, first, before, sums = state
+        rate, next_rate = 1 / clock.interval(k + jnp.array([-1, 0]))
+        earlier, *later = (member(jnp.maximum(k + j, 0)) for j in (-1, 0, 1))
+        x, following = (pair[0] + length * pair[1] for pair in later)
+        turn = next_rate * (following - x) - rate * (x - before.x)
         (f, y, g), (_, _, bend) = jax.jvp(family.derivatives, (x,), (turn,))
         dx, dy = x - before.x, y - before.y
 
@@ -156,43 +157,46 @@ def _eliminate(
         push = rate * (a * before.g + (1 - a) * g)
         leaving = rate * (a * matvec(before.g, dx) + (1 - a) * dy)
         divergence, residual = dot(dx, dy), before.residual + leaving
-        inverse, kick, stable = _invert(before.diagonal, symmetric=own is None)
-        response = jnp.where(k > 1, matmul(inverse, push), 0)
-        move = jnp.where(k > 1, matvec(inverse, residual) + kick * jnp.sqrt(rate * divergence), 0)
-        unrest = rate**2 * dot(move, matvec(before.g, move))
+        if own is not None:
+            # With no energy to descend, the residual itself damps the step, as in a heat flow.
+            white = matvec(factor(before.g).whitener, residual)
+            before = before._replace(
+                diagonal=before.diagonal + curved * jnp.sqrt(dot(white, white)) * before.g
+            )
+        inverse, nudge, stable = _invert(before.diagonal, symmetric=own is None)
+        coupling = jnp.where(k > 1, matmul(inverse, push), 0)
+        free = jnp.where(k > 1, matvec(inverse, residual) + nudge * jnp.sqrt(rate * divergence), 0)
+        unrest = rate**2 * dot(free, matvec(before.g, free))
 
-        pull = rate * (a * g + (1 - a) * before.g)
+        pull = push if own is None else rate * (a * g + (1 - a) * before.g)
         arriving = rate * (a * matvec(g, dx) + (1 - a) * dy)
-        diagonal = (rate + next_rate) * g - a * bend - matmul(pull, response)
-        node = _Node(
-            x, y, g, matvec(pull, move) - arriving, diagonal, pull, arriving, jnp.stack([dx, dy])
-        )
-        first = jax.tree.map(
-            lambda new, old: jnp.where(k == 1, new, old), (push, leaving, node.link), first
-        )
+        diagonal = (rate + next_rate) * g - curved * a * bend - matmul(pull, coupling)
+        link = jnp.stack([dx, dy, arriving])
+        node = _Node(x, y, g, matvec(pull, free) - arriving, diagonal, pull, link)
+        first = jnp.where(k == 1, jnp.vstack([dx, dy, leaving, push]), first)
 
         if own is None:
-            terms = [rate * divergence, jnp.where(k > 1, dot(move, residual), 0)]
+            terms = [rate * divergence, jnp.where(k > 1, dot(free, residual), 0)]
         else:
-            terms = [jnp.sqrt(jnp.abs(divergence)), unrest]
+            terms = [jnp.sqrt(jnp.abs(divergence)), jnp.zeros(())]
         valid = family.contains(x) & jnp.isfinite(f) & ((k == 0) | (divergence >= 0))
-        added = jnp.where(k > 0, jnp.array([*terms, (k > 1) & ~stable]), 0)
-        sums = jnp.append(sums[:3] + added, jnp.maximum(sums[3], jnp.where(k > 1, unrest, 0)))
-        at = jnp.maximum(k - 1, 0) * stride
-        stored = coupling.at[at].set(response), free.at[at].set(move)
-        return *stored, first, node, jnp.where(valid, sums, jnp.nan)
+        added = jnp.where(k > 0, jnp.array([*terms, (k > 1) & ~stable, unrest]), 0)
+        sums = jnp.where(np.arange(4) < 3, sums + added, jnp.maximum(sums, added))
+        work = store(work, jnp.maximum(k - 1, 0), jnp.vstack([earlier, free, coupling]))
+        return work, first, node, jnp.where(valid, sums, jnp.nan)
 
-    vector, matrix, link = jnp.zeros(dim), jnp.eye(dim), jnp.zeros((2, dim))
-    blank = _Node(chain.x[0], vector, matrix, vector, matrix, matrix, vector, link)
-    start = chain.coupling, chain.free, (matrix, vector, link), blank, jnp.zeros(4)
-    coupling, free, first, end, sums = lax.fori_loop(0, clock.links + 1, visit, start)
-
-    energy, merit = (sums[0] - sums[1], sums[0]) if own is None else (sums[0] ** 2, sums[1])
-    pulls, momenta, links = map(
-        jnp.array, zip(first, (end.pull, end.momentum, end.link), strict=True)
+    vector, matrix = jnp.zeros(dim), jnp.eye(dim)
+    blank = _Node(
+        member(jnp.array(0))[0], vector, matrix, vector, matrix, matrix, jnp.zeros((3, dim))
     )
-    reading = Reading(energy, momenta, links, merit, sums[3], sums[2] == 0)
-    return chain._replace(coupling=coupling, free=free), reading, pulls
+    start = work, jnp.zeros((3 + dim, dim)), blank, jnp.zeros(4)
+    work, first, end, sums = lax.fori_loop(0, clock.links + 1, visit, start)
+    work = store(work, clock.links, jnp.vstack([end.x, jnp.zeros((2 + dim, dim))]))
+
+    energy, merit = (sums[0] - sums[1], sums[0]) if own is None else (sums[0] ** 2,) * 2
+    links = jnp.stack([first[:3], end.link])
+    reading = Reading(energy, links[:, 2], links[:, :2], merit, sums[3], sums[2] == 0)
+    return work, reading, jnp.stack([first[3:], -end.pull])
 
 
 def _invert(block: Array, symmetric: bool) -> tuple[Array, Array, Array]:
@@ -205,17 +209,20 @@ def _invert(block: Array, symmetric: bool) -> tuple[Array, Array, Array]:
     return factored.inverse(), 1e-3 * nudge, factored.definite
 
 
-def _substitute(chain: Chain, links: Array, length: Array, taken: Array) -> Chain:
-    """If the step is `taken`, move by it, and solve for the next one from last to first."""
-    stride = (len(chain.x) - 1) // links
+def _substitute(
+    work: Array, path: Array, links: Array, length: Array, taken: Array, pending: Array
+) -> tuple[Array, Array]:
+    """If the step is `taken`, move by it and solve for the next. Also gives that beside each end."""
 
     def visit(i: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        (x, step, following), at = state, (links - i) * stride
-        new, old = chain.free[at] + matvec(chain.coupling[at], following), step[at]
-        moved, kept = lax.optimization_barrier(
-            (x[at] + jnp.where(taken, length * old, 0), jnp.where(taken, new, old))
-        )
-        return x.at[at].set(moved), step.at[at].set(kept), new
+        path, following, beside_ends = state
+        entry = work[links - i]
+        x, old, free = entry[:3]
+        step = free + matvec(entry[3:], following)
+        kept = jnp.where(pending, jnp.where(taken, step, old), 0)
+        path = store(path, links - i, jnp.stack([x + jnp.where(taken, length * old, 0), kept]))
+        return path, step, jnp.where(jnp.array([[links - 1], [1]]) == i, step, beside_ends)
 
-    x, step, _ = lax.fori_loop(1, links, visit, (chain.x, chain.step, jnp.zeros_like(chain.x[0])))
-    return chain._replace(x=x, step=step)
+    zeros = jnp.zeros(path.shape[1:])
+    path, _, beside_ends = lax.fori_loop(0, links + 1, visit, (path, zeros[0], zeros))
+    return path, beside_ends

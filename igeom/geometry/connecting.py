@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from igeom.core.errors import DomainError, Status, first_failure, require
 from igeom.core.family import Family
-from igeom.geometry.chain import Chain, Clock, Reading, empty_chain, relax, subdivide
+from igeom.geometry.chain import Chain, Clock, Reading, empty_chain, relax
 from igeom.numerics.batching import in_any_row
 from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, factor, irregular, matvec
 
@@ -39,6 +39,12 @@ def most_links(dim: int) -> int:
     if dim > MAX_DIM:
         raise DomainError(f"Geodesics are limited to {MAX_DIM} dimensions, and this has {dim}.")
     return 2048 if dim <= 100 else 256
+
+
+def pairs_at_once(family: Family) -> int:
+    """Pairs that are solved together wait for the slowest, and each has room for a long chain."""
+    room = most_links(family.dim) * family.dim * (family.dim + 5)
+    return max(1, min(32, 2**22 // room) if jax.default_backend() == "cpu" else 2**28 // room)
 
 
 def connect(
@@ -104,6 +110,7 @@ class _Refinement(NamedTuple):
     surveyed: Array  # the energy of the surveying chain, with an even clock
     going: Array
     stale: Array  # whether this chain has yet to be read
+    halve: Array  # whether it is yet to be made, from the last one
 
 
 def _shortest_route(
@@ -132,17 +139,14 @@ def _shortest_route(
             # Other routes stay as drawn while they are coarse, or they would jump to the first.
             links = state.clock.links
             due = state.going & state.stale & ((index == 0) | (links >= _SURVEY // 2))
-            relaxed = relax(family, own, state.chain, state.clock, due)
-            chain = subdivide(relaxed.chain, state.clock, relaxed.settled)
-            chain = chain._replace(
-                x=chain.x.at[last // 2].set(jnp.where(links == 1, via[index], chain.x[last // 2]))
-            )
+            relaxed = relax(family, own, state.chain, state.clock, state.halve, due)
+            chain = relaxed.chain
             new = _extrapolate(
                 state._replace(chain=chain), relaxed.reading, relaxed.settled, due, metrics
             )
             route = new.route._replace(pressed=jnp.where(due, relaxed.pressed, new.route.pressed))
 
-            done = route.errors[int(with_velocities)] <= TOLERANCE / 2
+            done = route.errors[: 1 + with_velocities].max() <= TOLERANCE / 2
             if with_velocities:  # rounding grows as links shorten, and may set a floor
                 done |= (route.errors[0] < 1e-11) & (new.changes[1] > state.changes[1])
             lost = due & jnp.isinf(relaxed.reading.merit)
@@ -153,12 +157,19 @@ def _shortest_route(
                 new._replace(route=route, going=going), relaxed.reading, due, metrics
             )
 
-        clock, zero = Clock(jnp.array(1), jnp.full(2, 1e3, float)), jnp.array(0)
-        table = jnp.zeros((_ORDERS, 1 + 2 * dim))
-        start = _Refinement(
-            chain, clock, zero, table, zero, none.errors, none, far, wanted, jnp.array(True)
+        # The first route begins as one link, and the others as two.
+        opening = jnp.stack([ends[0], jnp.where(index == 0, ends[1], via[index]), ends[1]])
+        chain = chain._replace(
+            path=chain.path.at[:3].set(jnp.stack([opening, 0 * opening], axis=1))
         )
-        end = lax.while_loop(lambda s: in_any_row(s.going) & (s.clock.links <= last), refine, start)
+        clock, zero = Clock(jnp.where(index == 0, 1, 2), jnp.full(2, 1e3, float)), jnp.array(0)
+        romberg = jnp.zeros((_ORDERS, 1 + 2 * dim)), zero, none.errors
+        flags = wanted, jnp.array(True), jnp.array(False)
+        end = lax.while_loop(
+            lambda state: in_any_row(state.going) & (state.clock.links <= last),
+            refine,
+            _Refinement(chain, clock, zero, *romberg, none, far, *flags),
+        )
 
         route, sound = end.route, best.errors[0] <= TOLERANCE
         shorter = route.energy * (1 + 2 * route.errors[0]) < best.energy * (1 - TOLERANCE)
@@ -168,12 +179,11 @@ def _shortest_route(
             & (route.energy < best.energy * (1 + 2 * best.errors[0]))
         )
         best = jax.tree.map(partial(jnp.where, (index == 0) | shorter | rescues), route, best)
-        first = (end.surveyed, end.chain.x[last // 2])
+        first = (end.surveyed, end.chain.path[end.clock.links // 4, 0])
         surveyed, middle = jax.tree.map(partial(jnp.where, index == 0), first, (surveyed, middle))
         return index + 1, end.chain, best, surveyed, middle, wanted & ~(best.energy < 1)
 
     chain = empty_chain(last, dim)
-    chain = chain._replace(x=chain.x.at[0].set(ends[0]).at[last].set(ends[1]))
     state = jnp.array(0), chain, none, jnp.full((), jnp.nan, float), chord_middle, wanted
     return lax.while_loop(lambda s: (s[0] < routes) & in_any_row(s[-1]), try_route, state)[2]
 
@@ -196,7 +206,7 @@ def _extrapolate(
     errors = jnp.maximum(changes, 1e-3 * state.changes)
     errors = jnp.where(errors < jnp.inf, errors, jnp.inf)
     old = state.route
-    keep = (errors[1] > old.errors[1]) & (old.errors[0] <= TOLERANCE)
+    keep = (errors[1] > old.errors[1]) & (old.errors[0] <= TOLERANCE / 2)
     route = jax.tree.map(
         partial(jnp.where, keep), old, _Route(energy, momenta, errors, old.pressed)
     )
@@ -228,4 +238,5 @@ def _next_clock(state: _Refinement, reading: Reading, due: Array, metrics: Facto
         regradings=state.regradings + again,
         depth=jnp.where(sharp.any(), 0, state.depth),
         stale=sharp.any() | ~again,
+        halve=~again,
     )

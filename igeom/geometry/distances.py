@@ -16,11 +16,10 @@ from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.points import Point
 from igeom.core.progress import in_blocks
-from igeom.geometry.connecting import connect
+from igeom.geometry.connecting import connect, pairs_at_once
 from igeom.numerics.forward import by_forward_mode
 from igeom.numerics.linalg import dot, root
 
-CHAIN_COST = 8  # rows of geodesics share a chunk as if each needed this many Hessians
 MAX_PAIRS = 10**8
 _BLOCK = 2000
 
@@ -28,7 +27,7 @@ _BLOCK = 2000
 def distance(family: Family, p: Point, q: Point) -> Array:
     """The length of the shortest path from p to q in the Fisher metric, good to 1e-8."""
     check_points(family, p, q)
-    job = partial(attempt, _distance, family, cost=CHAIN_COST)
+    job = partial(attempt, _distance, family, most=pairs_at_once(family))
     if p.value.shape == q.value.shape and p.value.ndim > 1 and not family.batch_shape:
         result, status = in_blocks("Distances", job, (p, q), _BLOCK)
     else:
@@ -49,7 +48,7 @@ def pairwise_distances(family: Family, points: Point, others: Point | None = Non
         raise UsageError(f"pairwise_distances is limited to {MAX_PAIRS:.0e} pairs. Work in blocks.")
     located = [call(own_coordinates, family, each) for each in lists]
     i, j = np.triu_indices(shape[0], 1) if others is None else np.indices(shape).reshape(2, -1)
-    job = partial(attempt, _between, family, cost=CHAIN_COST)
+    job = partial(attempt, _between, family, most=pairs_at_once(family))
     found, status = in_blocks("Distances", job, (located[0][i], located[-1][j]), _BLOCK)
     if not is_traced((found, status)) and status.any():
         first = int(jnp.argmax(status != 0))

@@ -19,8 +19,8 @@ from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_argument, at_gradient, locate
 from igeom.core.points import Point
-from igeom.geometry.connecting import Connection, connect
-from igeom.geometry.distances import CHAIN_COST, locate_ends
+from igeom.geometry.connecting import Connection, connect, pairs_at_once
+from igeom.geometry.distances import locate_ends
 from igeom.geometry.shooting import own_share, shoot
 from igeom.geometry.tensors import tangent
 from igeom.numerics.forward import by_forward_mode
@@ -52,7 +52,7 @@ def geodesic(family: Family, p: Point, q: Point, alpha: float = 0) -> Geodesic:
     """The geodesic from p to q: Fisher-Rao's shortest for alpha = 0, e for 1 and m for -1."""
     check_points(family, p, q)
     alpha = _number(alpha)
-    length, error, anchors = call(_geodesic, family, p, q, alpha=alpha, cost=CHAIN_COST)
+    length, error, anchors = call(_geodesic, family, p, q, alpha=alpha, most=pairs_at_once(family))
     return Geodesic(family, length, error, anchors, type(p), alpha)
 
 
@@ -65,14 +65,14 @@ def exp(family: Family, p: Point, v: Any, alpha: float = 0) -> Point:
 def log(family: Family, p: Point, q: Point, alpha: float = 0) -> Array:
     """The velocity at p of the geodesic to q, so that exp(family, p, log(family, p, q)) is q."""
     check_points(family, p, q)
-    return call(_log, family, p, q, alpha=_number(alpha), cost=CHAIN_COST)
+    return call(_log, family, p, q, alpha=_number(alpha), most=pairs_at_once(family))
 
 
 def transport(family: Family, p: Point, q: Point, v: Any, alpha: float = 0) -> Array:
     """The vector v at p, carried parallel along the geodesic to q."""
     check_points(family, p, q)
     v = tangent(family, v, "v")
-    return call(_transport, family, p, q, v, alpha=_number(alpha), cost=CHAIN_COST)
+    return call(_transport, family, p, q, v, alpha=_number(alpha), most=pairs_at_once(family))
 
 
 def _number(alpha: Any) -> float:

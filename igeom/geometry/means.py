@@ -17,8 +17,7 @@ from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_argument, at_mean, at_theta, locate
 from igeom.core.points import Point
-from igeom.geometry.connecting import connect
-from igeom.geometry.distances import CHAIN_COST
+from igeom.geometry.connecting import connect, pairs_at_once
 from igeom.geometry.divergences import member_kl
 from igeom.numerics import sampling
 from igeom.numerics.batching import map_rows
@@ -32,7 +31,7 @@ def frechet_mean(family: Family, points: Point, weights: Any = None) -> Point:
     Where curvature is positive and the points are far apart, it may be only a local minimum.
     """
     rows = _gather(family, points, weights)
-    return call(_frechet, family, *rows, kind=type(points), cost=CHAIN_COST * rows[1].shape[-1])
+    return call(_frechet, family, *rows, kind=type(points), most=1)
 
 
 def bregman_centroid(
@@ -210,7 +209,9 @@ def _frechet(family: Family, row: Array, weights: Array, kind: type[Point]) -> t
             sure = jnp.where(found.status(with_velocities=True) == int(Status.OK), 1, jnp.nan)
             return sure * found.energy / 2, -sure * found.momenta[0]
 
-        energies, gradients = map_rows(one, (points,), (len(points),), 64 * dim**2)
+        energies, gradients = map_rows(
+            one, (points,), (len(points),), dim**2, pairs_at_once(family)
+        )
         return shares @ energies, shares @ gradients
 
     def small(state: _Descent) -> Array:

@@ -68,7 +68,7 @@ def _tensor(kernel: Any, order: int, family: Family, p: Point, *alpha: Any) -> A
     return call(kernel, family, p, *rows, cost=family.dim)
 
 
-def _skewness(family: Family, p: Point) -> tuple[Basis, Array, Array]:
+def skewness_at(family: Family, p: Point) -> tuple[Basis, Array, Array]:
     basis = basis_at(locate(family, p), type(p))
     T, noise = basis.skewness()
     precise = require(jnp.max(noise) <= PRECISION * (1 + jnp.max(jnp.abs(T))), Status.IMPRECISE)
@@ -76,18 +76,18 @@ def _skewness(family: Family, p: Point) -> tuple[Basis, Array, Array]:
 
 
 def _amari_chentsov(family: Family, p: Point) -> tuple[Array, Array]:
-    basis, T, status = _skewness(family, p)
+    basis, T, status = skewness_at(family, p)
     return on_every_axis(basis.into.T, T), status
 
 
 def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = _skewness(family, p)
+    basis, T, status = skewness_at(family, p)
     share = -(1 + alpha) / 2 if isinstance(p, Mean) else (1 - alpha) / 2
     return share * jnp.einsum("ka,abc,bi,cj->kij", basis.out, T, basis.into, basis.into), status
 
 
 def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
-    """As `_skewness`, but judged by the rounding of the sectional curvatures, which can cancel."""
+    """As `skewness_at`, but judged by the rounding of the sectional curvatures, which can cancel."""
     basis = basis_at(locate(family, p), type(p))
     T, noise = basis.skewness()
 
@@ -108,7 +108,7 @@ def _riemann(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
     return jnp.einsum("la,abcd,bk,ci,dj->lkij", basis.out, R, into, into, into), status
 
 
-def _orthonormal_ricci(T: Array, alpha: Array) -> Array:
+def orthonormal_ricci(T: Array, alpha: Array) -> Array:
     # The terms with i = j cancel exactly, and may be far larger than the rest, so they are skipped.
     apart = 1 - jnp.eye(len(T))
     crossed = jnp.einsum("ijm,ikm->kj", T * apart[..., None], T * apart[..., None])
@@ -118,12 +118,12 @@ def _orthonormal_ricci(T: Array, alpha: Array) -> Array:
 
 def _ricci(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
     basis, T, status = _bending(family, p)
-    return on_every_axis(basis.into.T, _orthonormal_ricci(T, alpha)), status
+    return on_every_axis(basis.into.T, orthonormal_ricci(T, alpha)), status
 
 
 def _scalar(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
     _, T, status = _bending(family, p)
-    return jnp.trace(_orthonormal_ricci(T, alpha)), status
+    return jnp.trace(orthonormal_ricci(T, alpha)), status
 
 
 def _sectional(family: Family, p: Point, u: Array, v: Array) -> tuple[Array, Array]:

@@ -11,17 +11,23 @@ from jax.custom_batching import custom_vmap
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
 
-def map_rows(function: Callable[..., Any], rows: Any, shape: tuple[int, ...], row_size: int) -> Any:
+def map_rows(
+    function: Callable[..., Any],
+    rows: Any,
+    shape: tuple[int, ...],
+    row_size: int,
+    most: int = 2**30,
+) -> Any:
     """Apply `function(*row)` over the leading axes `shape` that all leaves of `rows` share.
 
     `row_size` is the length of the largest array that one row needs. It sets the chunk, so that
-    working memory does not grow with the batch.
+    working memory does not grow with the batch. A chunk has at `most` that many rows.
     """
     if not shape:
         return function(*rows)
     count = math.prod(shape)
     budget = 2**15 if jax.default_backend() == "cpu" else 2**24
-    chunks = -(-count // max(1, budget // row_size))
+    chunks = -(-count // max(1, min(most, budget // row_size)))
     flat = jax.tree.map(lambda leaf: leaf.reshape(count, *leaf.shape[len(shape) :]), rows)
     if chunks <= 1:
         results = jax.vmap(function)(*flat)
@@ -60,3 +66,8 @@ def in_any_row(flag: Array) -> Array:
 @in_any_row.def_vmap
 def _in_any_row_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return in_any_row(flags), False
+
+
+def store(array: Array, index: Array, entry: Array) -> Array:
+    """array[index] = entry, in the form that a compiled loop does in place."""
+    return lax.dynamic_update_index_in_dim(array, lax.optimization_barrier(entry), index, 0)

@@ -8,14 +8,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.numerics import first_order, newton
-from igeom.numerics.convex import Attempt, Problem
+from igeom.numerics.convex import Attempt, Outcome, Problem
 from igeom.numerics.linalg import factor, operator
 
 Linear = Callable[[Array], Array]
 
 
 def invert_gradient(
-    problem: Problem, start: Array, hopeless: Array, optimizer: Any, max_steps: int | None
+    problem: Problem,
+    start: Array,
+    hopeless: Array,
+    optimizer: Any,
+    max_steps: int | None,
+    fallback: Array | None,
 ) -> Attempt:
     """Solve by Newton's method, or by an optax `optimizer`. Derivatives are implicit."""
 
@@ -26,6 +31,8 @@ def invert_gradient(
         else:
             limit = first_order.MAX_STEPS if max_steps is None else max_steps
             x, *report = first_order.descend(problem, start, optimizer, limit, hopeless)
+        if fallback is not None:
+            x = jnp.where(report[-1] == int(Outcome.SOLVED), x, lax.stop_gradient(fallback))
         return x, jnp.array(report, dtype=float)  # custom_root passes on floats only
 
     def solve_tangent(times: Linear, vector: Array) -> Array:

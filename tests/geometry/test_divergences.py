@@ -2,6 +2,7 @@ import jax
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import integrate, stats
 
 import igeom as ig
 from tests.support import GAMMA, NORMAL, NORMAL_BY_H, close, normal_natural
@@ -29,3 +30,22 @@ def test_the_hessian_of_kl_is_the_metric():
     p = ig.Natural([1.5, -3.0])
     assert ig.kl(GAMMA, p, p) == 0
     close(jax.hessian(lambda x: ig.kl(GAMMA, p, ig.Natural(x)))(p.value), ig.metric(GAMMA, p))
+
+
+def test_the_other_divergences_against_their_integrals():
+    family, p, q = ig.families.get("normal"), ig.Natural([0, -0.5]), ig.Natural([0.5, -0.25])
+    first, second = stats.norm(0, 1).logpdf, stats.norm(1, 2**0.5).logpdf
+
+    def log_overlap(a):
+        return np.log(
+            integrate.quad(lambda x: np.exp(a * first(x) + (1 - a) * second(x)), -30, 30)[0]
+        )
+
+    orders = np.array([0.2, 0.5, 3, 1])
+    wanted = [log_overlap(a) / (a - 1) for a in orders[:3]] + [np.log(2) / 2]
+    close(ig.renyi(family, p, q, orders), wanted, 1e-9)
+    close(ig.hellinger(family, p, q), np.sqrt(1 - np.exp(log_overlap(0.5))), 1e-9)
+    close(ig.jeffreys(family, p, q), 1)
+    close(ig.chernoff(family, p, q), 0.1155433223, 1e-9)
+    with pytest.raises(ig.DomainError, match="infinite"):
+        ig.renyi(family, q, p, orders)

@@ -27,7 +27,7 @@ class Count(Entry):
 class Trials(Count):
     """The successes in n trials; theta is the log-odds."""
 
-    interior = (0,)
+    interior, guess_is_exact = (0,), True
     everyday = {"p": PROBABILITY}
 
     @property
@@ -75,7 +75,7 @@ class Outcomes(Entry):
     """k outcomes. The statistics count all but the last, and theta_i = log(p_i / p_last)."""
 
     k: int = size(2, 5000)
-    unique_geodesics = True
+    guess_is_exact = unique_geodesics = True
 
     @property
     def trials(self) -> Any:
@@ -159,7 +159,7 @@ class Multinomial(Outcomes):
 
 
 class Poisson(Count):
-    interior = (0,)
+    interior, guess_is_exact = (0,), True
     everyday = {"rate": POSITIVE}
 
     def potential(self, x: Array) -> Array:

@@ -22,7 +22,7 @@ class Normal(Entry):
 
     interior, bounds = (0, -0.5), (None, [None, 0])
     everyday = {"mean": REAL, "sd": POSITIVE}
-    unique_geodesics = True
+    guess_is_exact = unique_geodesics = True
 
     def potential(self, x: Array) -> Array:
         return -(x[0] ** 2) / (4 * x[1]) + jnp.log(-pi / x[1]) / 2

@@ -16,7 +16,7 @@ from igeom.numerics.linalg import TINY, norm
 class Decay(Entry):
     """Families whose one statistic is exponentially distributed, with the rate -theta."""
 
-    interior, bounds = (-1,), (None, 0)
+    interior, bounds, guess_is_exact = (-1,), (None, 0), True
 
     def potential(self, x: Array) -> Array:
         return -jnp.log(-x[0])

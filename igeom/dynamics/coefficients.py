@@ -1,0 +1,114 @@
+"""The Ito equation dx = drift dt + diffusion dW, in the coordinates of the point that is passed."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.arrays import as_float64
+from igeom.core.bases import Basis, basis_at
+from igeom.core.calls import call, check_points
+from igeom.core.errors import first_failure
+from igeom.core.family import Family
+from igeom.core.member import locate
+from igeom.core.metric import covariance
+from igeom.core.points import Mean, Point
+from igeom.dynamics.model import Model, Potential, make_model
+from igeom.geometry.tensors import log_volume_of, skewness_at
+
+
+def drift(
+    family: Family,
+    p: Point,
+    *,
+    potential: Potential = "entropy",
+    strength: Any = 1.0,
+    noise: Any = 1.0,
+    time: Any = 0.0,
+) -> Array:
+    """strength g^ij d_j V - noise^2 g^jk Gamma^i_jk / 2.
+
+    The potential V is "entropy", None, or a function of a `Mean` and the time.
+    """
+    check_points(family, p)
+    model = make_model(family, potential, strength, noise)
+    return call(_drift, family, p, as_float64(time, "time")[..., None], shared=(model,))
+
+
+def diffusion(family: Family, p: Point, *, noise: Any = 1.0) -> Array:
+    """A matrix B with B B^T = noise^2 g^-1."""
+    check_points(family, p)
+    return call(_diffusion, family, p, shared=(make_model(family, None, 0, noise),))
+
+
+def onsager(family: Family, p: Point) -> Array:
+    """The symmetric L in flux = L @ force: the means move at L @ lambda. It is the covariance."""
+    return covariance(family, p)
+
+
+def stationary_log_density(
+    family: Family,
+    p: Point,
+    *,
+    potential: Potential = "entropy",
+    strength: Any = 1.0,
+    noise: Any = 1.0,
+) -> Array:
+    """log(sqrt(det g) exp(2 strength V / noise^2)), with V at time 0.
+
+    It is not normalised, and is a stationary law only if its integral is finite.
+    """
+    check_points(family, p)
+    return call(_stationary, family, p, shared=(make_model(family, potential, strength, noise),))
+
+
+def diffrax_terms(
+    family: Family,
+    brownian: Any,
+    coordinates: type[Point] = Mean,
+    *,
+    potential: Potential = "entropy",
+    strength: Any = 1.0,
+    noise: Any = 1.0,
+) -> Any:
+    """The equation for one of diffrax's Ito solvers, on a plain array of `coordinates`.
+
+    `brownian` has shape (dim,). A path that steps outside the family turns to NaN.
+    """
+    import diffrax
+
+    model = make_model(family, potential, strength, noise)
+
+    def pull(time: Array, x: Array, _: Any) -> Array:
+        return call(_drift, family, coordinates(x), jnp.full(1, time), shared=(model,))
+
+    def spread(time: Array, x: Array, _: Any) -> Array:
+        return call(_diffusion, family, coordinates(x), shared=(model,))
+
+    return diffrax.MultiTerm(diffrax.ODETerm(pull), diffrax.ControlTerm(spread, brownian))
+
+
+def orthonormal_force(basis: Basis, force: Array) -> Array:
+    """A gradient in the working means, in the orthonormal basis."""
+    own = force if basis.member.family.given_by_entropy else basis.hessian.matrix @ force
+    return basis.hessian.whitener @ own
+
+
+def _drift(family: Family, p: Point, time: Array, model: Model) -> tuple[Array, Array]:
+    basis, T, status = skewness_at(family, p)
+    uphill = orthonormal_force(basis, model.force(basis.member, time[0]))
+    sideways = model.noise**2 * jnp.einsum("abb->a", T) / 4
+    return basis.out @ (uphill + sideways if isinstance(p, Mean) else uphill - sideways), status
+
+
+def _diffusion(family: Family, p: Point, model: Model) -> tuple[Array, Array]:
+    basis = basis_at(locate(family, p), type(p))
+    idle = family.dim - basis.out.shape[1]  # with redundant statistics, some noises do nothing
+    return model.noise * jnp.pad(basis.out, ((0, 0), (0, idle))), basis.status
+
+
+def _stationary(family: Family, p: Point, model: Model) -> tuple[Array, Array]:
+    member = locate(family, p)
+    log_volume, status = log_volume_of(basis_at(member, type(p)))
+    value = log_volume + 2 * model.height(member, jnp.zeros(())) / model.noise**2
+    return value, first_failure(status, member.entropy()[1])

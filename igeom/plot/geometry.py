@@ -1,0 +1,141 @@
+"""Pictures of a two-parameter family. Keywords beyond those named go to matplotlib.
+
+`coordinates` is Natural, Lagrange, Mean or "parameters". What cannot be computed is left blank.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+
+from igeom.core import duality
+from igeom.core.errors import UsageError
+from igeom.core.family import Family
+from igeom.core.metric import metric
+from igeom.core.points import Point
+from igeom.geometry.geodesics import exp, geodesic
+from igeom.geometry.tensors import scalar_curvature
+from igeom.plot.plane import Plane
+
+Limits = tuple[float, float] | None
+
+
+def geodesics(
+    family: Family,
+    p: Point,
+    q: Point,
+    alpha: float = 0,
+    *,
+    coordinates: Any = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """The geodesic from p to q, or one for each pair of a batch, with dots at the ends."""
+    plane, times = Plane(family, coordinates), (1 - np.cos(np.linspace(0, np.pi, 120))) / 2
+    curves = plane.positions(geodesic(family, p, q, alpha)(times))
+    return _lines(plane, ax, curves, {"marker": "o", "markevery": [0, -1], "ms": 3} | style)
+
+
+def ball(
+    family: Family,
+    centre: Point,
+    radius: Any,
+    *,
+    coordinates: Any = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """The ends of the geodesics of length `radius` from `centre`. Either may be a batch."""
+    plane, radius = Plane(family, coordinates), np.asarray(radius, dtype=float)
+    centre = type(centre)(np.broadcast_arrays(centre.value, radius[..., None])[0])
+    rim = jax.jit(exp)(family, centre, radius[..., None] * _unit_circle(family, centre, 360))
+    return _lines(plane, ax, plane.positions(rim), style)
+
+
+def ellipses(
+    family: Family,
+    points: Point,
+    radius: float = 0.2,
+    *,
+    coordinates: Any = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """At each point, the tangent vectors whose length in the Fisher metric is `radius`."""
+    plane = Plane(family, coordinates)
+    circle = _unit_circle(family, points, 64)
+    repeated = type(points)(np.broadcast_to(points.value, circle.shape))
+    centres, offsets = jax.jvp(plane.positions, (repeated,), (type(points)(circle),))
+    return _lines(plane, ax, centres + radius * offsets, {"linewidth": 0.8} | style)
+
+
+def curvature(
+    family: Family,
+    xlim: Limits = None,
+    ylim: Limits = None,
+    *,
+    coordinates: Any = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """A map of the scalar curvature, by default over what the axes show and on their scales."""
+    plane = Plane(family, coordinates)
+    return _map(plane, scalar_curvature, "scalar curvature", xlim, ylim, ax, style)
+
+
+def entropy(
+    family: Family,
+    xlim: Limits = None,
+    ylim: Limits = None,
+    *,
+    coordinates: Any = None,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """A map of the entropy, by default over what the axes show and on their scales."""
+    return _map(Plane(family, coordinates), duality.entropy, "entropy", xlim, ylim, ax, style)
+
+
+def _unit_circle(family: Family, points: Point, count: int) -> np.ndarray:
+    """Tangent vectors of length 1, of shape (count, *batch, 2)."""
+    angles = np.linspace(0, 2 * np.pi, count)
+    whitener = np.linalg.inv(np.linalg.cholesky(np.asarray(metric(family, points))))
+    return np.einsum("na,...ai->n...i", np.c_[np.cos(angles), np.sin(angles)], whitener)
+
+
+def _lines(plane: Plane, ax: Axes | None, curves: Any, style: dict[str, Any]) -> Axes:
+    ax, curves = plane.axes(ax), np.asarray(curves).reshape(len(curves), -1, 2)
+    if not {"color", "c"} & style.keys():
+        style = {"color": "C0"} | style
+    for repeated in ax.plot(curves[..., 0], curves[..., 1], **style)[1:]:
+        repeated.set_label("_")
+    return ax
+
+
+def _map(
+    plane: Plane,
+    function: Callable[..., jax.Array],
+    label: str,
+    xlim: Limits,
+    ylim: Limits,
+    ax: Axes | None,
+    style: dict[str, Any],
+) -> Axes:
+    if ax is None and (xlim is None or ylim is None):
+        raise UsageError("Give xlim and ylim, or axes that already show the region.")
+    ax = plane.axes(ax)
+    x, y = (
+        (np.geomspace if scale == "log" else np.linspace)(*(shown if given is None else given), 90)
+        for given, shown, scale in (
+            (xlim, ax.get_xlim(), ax.get_xscale()),
+            (ylim, ax.get_ylim(), ax.get_yscale()),
+        )
+    )
+    points = plane.points(np.stack(np.meshgrid(x, y), axis=-1))
+    # Rounded, so that the noise on a constant curvature is not drawn as a pattern.
+    values = np.round(np.asarray(jax.jit(function)(plane.family, points)), 6)
+    mesh = ax.pcolormesh(x, y, values, **{"shading": "gouraud", "zorder": 0} | style)
+    ax.figure.colorbar(mesh, ax=ax, label=label)
+    return ax
