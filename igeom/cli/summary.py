@@ -30,13 +30,13 @@ def summarise(
         notes.append(f"The Lambert-W closed forms do not exist here: N/S = {N / S:.4g} <= e.")
     else:
         try:
-            closed, gaps = _results(closed_form(S, N, E)), cross_check(S, N, E)
+            closed, gaps = results_of(closed_form(S, N, E)), cross_check(S, N, E)
         except DomainError as error:
             notes.append(f"The Lambert-W closed forms are not shown. {error}")
     reading = {"columns": census and census.columns, "rows_left_out": census and census.left_out}
     return (
         state
-        | _results(found)
+        | results_of(found)
         | {"closed_form": closed, "autodiff_gap": gaps}
         | reading
         | {"notes": notes}
@@ -44,40 +44,54 @@ def summarise(
 
 
 def as_text(record: Record, source: str) -> str:
-    state = ", ".join(f"{k} = {record[k]:.12g}" for k in "SNE" if record[k] is not None)
-    lines = [f"METE for {source}: {state}"]
-    if record["columns"]:
-        used = ", ".join(f"{role} from {heading!r}" for role, heading in record["columns"].items())
-        lines.append(
-            f"Columns: {used}"
-            + ("." if "count" in record["columns"] else "; each row is one individual.")
-        )
-        why = ", ".join(
-            f"{number} with {reason}" for reason, number in record["rows_left_out"].items()
-        )
-        lines.append(
-            f"Rows left out: {sum(record['rows_left_out'].values())}"
-            + (f" ({why})." if why else ".")
-        )
+    lines = [f"METE for {source}: {state_line(record)}"]
+    lines += reading_lines(record["columns"], record["rows_left_out"]) if record["columns"] else []
     if record["E"] is None:
         lines.append("There are no sizes, so there are no energy results.")
-    lines += ["", f"Model: {record['model']}", *_table(record), ""]
-    if gaps := record["autodiff_gap"]:
-        verdict = "reproduces" if max(gaps.values()) < 1e-6 else "DOES NOT reproduce"
-        lines += [
-            "The closed forms solve the paper's approximate model, hence the differences.",
-            f"On that model autodiff {verdict} them: to {gaps['from_F']:.0e} from F, "
-            f"and to {gaps['from_H']:.0e} from H.",
-        ]
-    return "\n".join(lines + record["notes"]).rstrip()
+    table = [
+        "".join(
+            f"{cell:{form}}" for cell, form in zip(row, ("<15", ">20", ">20", ">16"), strict=False)
+        ).rstrip()
+        for row in comparison(record)
+    ]
+    errors = [f"{k} {record[k + '_se']:.3g}" for k in _SCALARS[:3] if record[f"{k}_se"] is not None]
+    sampling = f"Standard errors, for independent species: {', '.join(errors)}."
+    lines += ["", f"Model: {record['model']}", *table, "", sampling, *cross_check_lines(record)]
+    return "\n".join(lines + record["notes"])
+
+
+def state_line(record: Record) -> str:
+    return ", ".join(f"{k} = {record[k]:.12g}" for k in "SNE" if record[k] is not None)
+
+
+def reading_lines(columns: dict[str, str], left_out: dict[str, int]) -> list[str]:
+    used = ", ".join(f"{role} from {heading!r}" for role, heading in columns.items())
+    why = ", ".join(f"{number} with {reason}" for reason, number in left_out.items())
+    return [
+        f"Columns: {used}" + ("." if "count" in columns else "; each row is one individual."),
+        f"Rows left out: {sum(left_out.values())}" + (f" ({why})." if why else "."),
+    ]
+
+
+def cross_check_lines(record: Record) -> list[str]:
+    if not (gaps := record["autodiff_gap"]):
+        return []
+    verdict = "reproduces" if max(gaps.values()) < 1e-6 else "DOES NOT reproduce"
+    return [
+        "The closed forms solve the paper's approximate model, hence the differences.",
+        f"On that model autodiff {verdict} them: to {gaps['from_F']:.0e} from F, "
+        f"and to {gaps['from_H']:.0e} from H.",
+    ]
 
 
 def _whole(number: float) -> float:
     return int(number) if float(number).is_integer() else number
 
 
-def _results(found: Fit) -> Record:
+def results_of(found: Fit) -> Record:
     values = {name: getattr(found, name) for name in (*_SCALARS, *_MATRICES, "abundance_variance")}
+    errors = found.standard_errors
+    values |= {f"{name}_se": errors.get(name) for name in _SCALARS[:3]}
     return {name: None if v is None else np.asarray(v).tolist() for name, v in values.items()}
 
 
@@ -91,16 +105,15 @@ def _entries(results: Record) -> dict[str, float]:
     }
 
 
-def _table(record: Record) -> list[str]:
+def comparison(record: Record) -> list[list[str]]:
+    """A heading, and a row for each result with its closed form, if there is one."""
     closed = record["closed_form"] and _entries(record["closed_form"])
-    heading = f"{'':<15}{_TITLES[record['model']]:>20}"
-    lines = [heading + (f"{'Lambert W':>20}{'difference':>16}" if closed else "")]
+    rows = [["", _TITLES[record["model"]], *(["Lambert W", "difference"] if closed else [])]]
     for name, value in _entries(record).items():
-        line = f"{name:<15}{value:>20.12g}"
+        rows.append([name, f"{value:.12g}"])
         if closed:
             gap = closed[name] - value
             absolute = name in ("entropy", "log_z") or value == 0
             difference = f"{gap:+.3g}  " if absolute else f"{100 * gap / abs(value):+.3g} %"
-            line += f"{closed[name]:>20.12g}{difference:>16}"
-        lines.append(line.rstrip())
-    return lines
+            rows[-1] += [f"{closed[name]:.12g}", difference]
+    return rows

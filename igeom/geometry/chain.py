@@ -102,9 +102,7 @@ def relax(
         settled = state.settled | (taken & reading.stable & (unrest <= _SETTLED * reading.energy))
         length = jnp.where(taken, jnp.minimum(4 * state.length, 1), state.length / 4)
         length = jnp.where(opening, taken, jnp.where(going(state), length, state.length))
-        length = jnp.where(
-            state.count >= jnp.where(clock.links <= 32, 300, 30 if own is None else 100), 0, length
-        )
+        length = jnp.where(state.count >= jnp.where(clock.links <= 32, 300, 100), 0, length)
 
         pending = settled | (length > 1e-12)
         path, moves = _substitute(work, state.chain.path, clock.links, state.length, taken, pending)
@@ -157,13 +155,10 @@ def _eliminate(
         push = rate * (a * before.g + (1 - a) * g)
         leaving = rate * (a * matvec(before.g, dx) + (1 - a) * dy)
         divergence, residual = dot(dx, dy), before.residual + leaving
-        if own is not None:
-            # With no energy to descend, the residual itself damps the step, as in a heat flow.
-            white = matvec(factor(before.g).whitener, residual)
-            before = before._replace(
-                diagonal=before.diagonal + curved * jnp.sqrt(dot(white, white)) * before.g
-            )
-        inverse, nudge, stable = _invert(before.diagonal, symmetric=own is None)
+        # Far from the geodesic its residual damps the step, which then resembles a heat flow.
+        white = matvec(factor(before.g).whitener, residual)
+        damping = curved * jnp.sqrt(dot(white, white)) * before.g
+        inverse, nudge, stable = _invert(before.diagonal + damping, symmetric=own is None)
         coupling = jnp.where(k > 1, matmul(inverse, push), 0)
         free = jnp.where(k > 1, matvec(inverse, residual) + nudge * jnp.sqrt(rate * divergence), 0)
         unrest = rate**2 * dot(free, matvec(before.g, free))

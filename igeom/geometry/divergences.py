@@ -1,12 +1,11 @@
 """Divergences between members of a family."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from igeom.core.arrays import as_float64
 from igeom.core.calls import call, check_points
@@ -16,6 +15,7 @@ from igeom.core.member import PRECISION, Member, at_theta, locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
 from igeom.numerics.linalg import EPS, dot, root
+from igeom.numerics.roots import bisect
 
 
 def kl(family: Family, p: Point, q: Point) -> Array:
@@ -88,17 +88,7 @@ def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
         to_p, to_q, _ = _from_between(first, second, jax.nn.sigmoid(odds))
         return to_q - to_p
 
-    def bisect(imbalance: Callable[[Array], Array], odds: Array) -> Array:
-        def narrow(i: Array, odds: Array) -> Array:
-            return odds - jnp.sign(imbalance(odds)) * 16 / 2.0**i
-
-        return lax.fori_loop(0, 44, narrow, odds)
-
-    def solve_tangent(times: Callable[[Array], Array], change: Array) -> Array:
-        slope = times(jnp.ones(()))
-        return change / jnp.where(slope == 0, 1, slope)
-
-    share = jax.nn.sigmoid(lax.custom_root(imbalance, jnp.zeros(()), bisect, solve_tangent))
+    share = jax.nn.sigmoid(bisect(imbalance, -32.0, 32.0, steps=44))
     to_p, to_q, status = _from_between(first, second, share)
     return share * to_p + (1 - share) * to_q, status
 

@@ -14,7 +14,8 @@ from igeom.core.metric import covariance, metric
 from igeom.core.points import Mean
 from igeom.families.constructors import from_entropy
 from igeom.mete.closed_forms import entropy_of, lambert_depth
-from igeom.mete.fitting import Fit, closed_form, fit
+from igeom.mete.fitting import closed_form, fit
+from igeom.mete.results import Fit
 
 _COMPARED = ("beta", "lambda2", "entropy", "abundance_variance", "covariance", "metric")
 

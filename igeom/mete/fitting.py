@@ -4,68 +4,25 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_numbers, common_shape, is_traced, show
+from igeom.core.arrays import as_numbers, common_shape, is_traced
 from igeom.core.calls import raise_for, refuse_unless
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.member import at_gradient
-from igeom.core.points import Mean
 from igeom.core.rules import Rule, all_hold, enforce, quote
 from igeom.mete import models
 from igeom.mete.closed_forms import entropy_of, lambert_depth
+from igeom.mete.results import NEED_ENERGY, Fit
 from igeom.numerics.batching import map_rows
 
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
-_NEED_ENERGY = ("lambda1", "lambda2", "log_z", "entropy", "covariance", "metric")
 
 Fields = dict[str, Array]
-
-
-class Fit(eqx.Module):
-    """One fitted community, or a batch of them. Without E, all that depends on energy is None."""
-
-    model: str = eqx.field(static=True)
-    S: Array
-    N: Array
-    E: Array | None
-    beta: Array  # lambda1 + lambda2, with all its digits
-    abundance_variance: Array
-    lambda1: Array | None = None
-    lambda2: Array | None = None
-    log_z: Array | None = None
-    entropy: Array | None = None
-    covariance: Array | None = None  # of (n, n eps)
-    metric: Array | None = None  # in the means (N/S, E/S): the inverse of the covariance
-
-    @property
-    def family(self) -> models.Mete:
-        """The family that was fitted, with its support fixed at this N and E."""
-        if self.model == "mete":
-            return models.exact(self.N, self.E)
-        if self.model == "mete-truncated":
-            return models.truncated(self.N)
-        return models.LogSeries() if self.model == "mete-logseries" else models.Lambert()
-
-    @property
-    def mean(self) -> Mean | None:
-        """The community as a point of `family`: (N/S, E/S)."""
-        if self.E is None:
-            return None
-        return Mean(jnp.stack([self.N / self.S, self.E / self.S], axis=-1))
-
-    def __repr__(self) -> str:
-        fields = {name: getattr(self, name) for name in ("S", "N", "E", "beta", *_NEED_ENERGY)}
-        shown = {name: show(value) for name, value in fields.items() if value is not None}
-        lines = [
-            f"  {name:<10} " + text.replace("\n", "\n" + " " * 13) for name, text in shown.items()
-        ]
-        return "\n".join([f"Fit of {self.model}", *lines])
 
 
 def fit(S: Any, N: Any, E: Any = None, model: str | None = None) -> Fit:
@@ -138,7 +95,7 @@ def _compiled(
         # Without an upper limit on eps, beta does not depend on E, and any excess will do.
         excess = jnp.where(valid, 1.0 if E is None else (E - N) / S, jnp.nan)
         fields, status = kernel(model, S, N, E, excess)
-        fields = {k: v for k, v in fields.items() if E is not None or k not in _NEED_ENERGY}
+        fields = {k: v for k, v in fields.items() if E is not None or k not in NEED_ENERGY}
         return refuse_unless(first_failure(require(valid, Status.UNREACHABLE), status), fields)
 
     state = {name: jnp.broadcast_to(value, shape) for name, value in state.items()}
@@ -165,6 +122,7 @@ def _by_autodiff(model: str, S: Array, N: Array, E: Array, excess: Array) -> tup
     covariance, _ = member.covariance()
     metric, metric_status = member.precision()
     fields = _fields(beta, lambda2, log_z, entropy, covariance, metric)
+    fields["beta_precision"] = member.working_metric(of_means=True)[0][0, 0]
     return fields, first_failure(entropy_status, metric_status)
 
 
@@ -179,7 +137,8 @@ def _by_lambert_w(model: str, S: Array, N: Array, E: Array, excess: Array) -> tu
     log_z, entropy = jnp.log(depth * excess), entropy_of(depth, excess)
     # Near N/S = e, the rounding of N/S is magnified in the variance by 1 / (L - 1)^2.
     status = require(depth - 1 > 2e-5, Status.IMPRECISE)
-    return _fields(beta, lambda2, log_z, entropy, covariance, metric), status
+    fields = _fields(beta, lambda2, log_z, entropy, covariance, metric)
+    return fields | {"beta_precision": 1 / variance}, status
 
 
 def _fields(

@@ -72,6 +72,18 @@ def log_decay_integral(rate: Array, width: Array) -> Array:
     return jnp.where(endless, -jnp.log(rate_or_one), finite)
 
 
+def log_geometric_sum(rate: Array, last: Array) -> Array:
+    """log of the sum of exp(-rate n) over n = 0..last."""
+    size = jnp.where(rate < 0, -rate, rate)
+    falling = split_at(
+        1.0,
+        size,
+        lambda r: jnp.log((last + 1) * mean_decay(r * (last + 1)) / mean_decay(r)),
+        lambda r: jnp.log1p(-jnp.exp(-r * (last + 1))) - jnp.log1p(-jnp.exp(-r)),
+    )
+    return falling - jnp.where(rate < 0, rate * last, 0)
+
+
 def decay_quantile(q: Array, rate: Array, width: Array) -> Array:
     """The t below which lies the share q of that integral."""
     steepness, share = jnp.maximum(jnp.abs(rate), 1e-200), jnp.where(rate < 0, 1 - q, q)

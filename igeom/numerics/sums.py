@@ -81,3 +81,14 @@ def decaying_terms(rate: Array, N: Array) -> Terms:
     offset = jnp.where(weight == 0, 0, jnp.where(rising, -from_top, n - 1))
     peak = jnp.where(rising, jnp.where(short, lax.stop_gradient(N), N), 1)
     return Terms(n, weight * jnp.exp(-rate * offset), peak)
+
+
+def log_decaying_integral(rate: Array, low: Array, high: Array, power: int) -> Array:
+    """log of the integral of exp(-rate n) n^power from `low` to `high`, for a small power."""
+    window = _WINDOW / jnp.maximum(jnp.abs(lax.stop_gradient(rate)), 1e-30)
+    width = jnp.minimum(high - low, window)
+    low, peak = jnp.where(rate < 0, high - width, low), jnp.where(rate < 0, high, low)
+    span = jnp.log1p(width / low)
+    n = (low + width) * jnp.exp(-span * _NODES)
+    terms = _WEIGHTS * n ** (power + 1) * jnp.exp(-rate * (n - peak))
+    return jnp.log(span * jnp.sum(terms)) - rate * peak

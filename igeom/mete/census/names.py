@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 SIZE_ROLES = ("mass", "dbh", "rate")
+PLACE_ROLES = ("row", "column", "x", "y")
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 
 _USUAL = {
     "species": "species spp sp speciesid taxon speciesname speciescode spcode sppcode taxonname "
@@ -14,9 +16,17 @@ _USUAL = {
     "mass": "mass weight bodymass bodyweight",
     "dbh": "dbh",
     "rate": "rate metabolicrate",
+    "row": "row",
+    "column": "column col",
+    "x": "x gx",
+    "y": "y gy",
     "doubtful count": "n number num freq frequency quantity qty total",
 }
 _ROLES = {name: role for role, names in _USUAL.items() for name in names.split()}
+_TOTALS = {"total", "totals", "sum", "subtotal", "grand total", "all species"}
+_OF_SITES = """site sites plot plots quadrat transect sample station trap stand cell subplot block
+    replicate rep id record recordid year month day date week time visit area lat latitude lon long
+    longitude elevation altitude depth treatment habitat age sex stage length height notes richness"""
 _UNITS = {"g", "mg", "ug", "μg", "kg", "grams", "mm", "cm", "m", "in", "w", "mw"}
 
 
@@ -28,6 +38,17 @@ def tidy(text: str) -> str:
             c for c in letters if c.isspace() or unicodedata.category(c) not in ("Cc", "Cf")
         )
     return " ".join(text.split())
+
+
+def is_total(label: str) -> bool:
+    return tidy(label).casefold().rstrip(":") in _TOTALS
+
+
+def describes_a_site(heading: str) -> bool:
+    """True for a heading, such as "plot_id" or "Year", under which numbers are not counts."""
+    words = re.findall(r"[^\W_]+", re.sub(r"[(\[].*[)\]]", "", heading.casefold()))
+    name = re.sub(r"(?<=...)(id|no|number|name|code)$", "", "".join(words))
+    return name in _OF_SITES.split()
 
 
 def role_of(heading: str, named: Mapping[str, str]) -> str | None:
@@ -47,4 +68,5 @@ def role_of(heading: str, named: Mapping[str, str]) -> str | None:
 def header_score(row: Sequence[str], named: Mapping[str, str]) -> tuple[int, int]:
     """How much `row` looks like a census's header: (0, 0) unless it names the species."""
     roles = {role_of(cell, named) for cell in row if len(cell) < 200} - {None, "doubtful count"}
+    roles -= set(PLACE_ROLES)
     return (len(roles), len(row)) if "species" in roles else (0, 0)

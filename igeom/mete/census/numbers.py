@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from igeom.mete.census.errors import CensusError, quoted
+from igeom.mete.census.names import MISSING, PLACE_ROLES
 from igeom.mete.census.tables import Column, Table
-
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 
 _UNREADABLE = np.inf
 _NUMBER = {
@@ -54,8 +53,8 @@ def _parse(column: Column, mark: str) -> np.ndarray:
 
 
 def _invalid(column: Column, values: np.ndarray) -> np.ndarray:
-    fractional = (column.role == "count") & (np.floor(values) < values)
-    return (values == _UNREADABLE) | (values < 0) | fractional
+    fractional = (column.role in ("count", "cell")) & (np.floor(values) < values)
+    return (values == _UNREADABLE) | ((values < 0) & (column.role not in PLACE_ROLES)) | fractional
 
 
 def _fault(value: float) -> str:
@@ -76,7 +75,7 @@ def _choose(
     has_comma = "," in column.texts[column.codes[row]]
     if table.separator == "," or (table.separator != ";" and not has_comma):
         return by_point
-    if column.role != "count":
+    if column.role not in ("count", "cell"):
         if table.separator == ";" and has_comma:
             return by_comma
         if np.array_equal(doubtful, given):  # the mark only changes the unit, which cancels

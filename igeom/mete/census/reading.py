@@ -1,36 +1,19 @@
-"""From a table of individuals or species to METE's state variables."""
+"""From a table of individuals, species or sites to a census."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from igeom.mete.census.census import Census, Records
 from igeom.mete.census.errors import CensusError, listed, quoted
-from igeom.mete.census.names import SIZE_ROLES, tidy
-from igeom.mete.census.numbers import MISSING, read_numbers
+from igeom.mete.census.grouping import read_groups, read_places
+from igeom.mete.census.matrices import LAYOUTS, Wanted
+from igeom.mete.census.melting import melt
+from igeom.mete.census.names import MISSING, SIZE_ROLES, is_total, tidy
+from igeom.mete.census.numbers import read_numbers
+from igeom.mete.census.quadrats import Extent
 from igeom.mete.census.tables import Column, Table, read_table
-from igeom.mete.fitting import Fit, fit
-
-_TOTALS = {"total", "totals", "sum", "subtotal", "grand total", "all species"}
-
-
-@dataclass(frozen=True, eq=False)
-class Census:
-    """A community's state variables, and how they were read."""
-
-    S: int
-    N: int
-    E: float | None  # in units of the smallest rate; None if there are no sizes
-    species: list[str] = field(repr=False)
-    abundances: np.ndarray = field(repr=False)  # in the order of `species`
-    columns: dict[str, str]  # the heading used for each role
-    left_out: dict[str, int]  # numbers of rows, by reason
-    notes: list[str]
-
-    def fit(self, model: str | None = None) -> Fit:
-        """METE fitted to this community."""
-        return fit(self.S, self.N, self.E, model)
 
 
 def read_census(
@@ -41,43 +24,68 @@ def read_census(
     mass: str | None = None,
     dbh: str | None = None,
     rate: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    by: str | Sequence[str] = (),
+    layout: str | None = None,
     exponent: float = 0.75,
     counts: bool = True,
     sizes: bool = True,
+    extent: Extent | None = None,
     missing: Collection[str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Census:
-    """Read a census with one row for each individual or each species.
+    """Read a list of individuals or species, or a matrix of counts by site and species.
 
     Args:
         source: the path of a CSV, TSV or xlsx file, or a DataFrame.
-        species, count, mass, dbh, rate: headings, where they are not the usual ones.
+        species, count, mass, dbh, rate, x, y: headings, where they are not the usual ones.
+        by: headings whose values divide it into communities; "site" for the sites of a matrix.
+        layout: "list", "species-in-rows" or "species-in-columns", where the file leaves doubt.
         exponent: an individual's metabolic rate is mass ** exponent, or dbh ** 2.
         counts: False makes every row one individual.
         sizes: False ignores mass, dbh and rate.
+        extent: (x0, x1, y0, y1) of a mapped plot. By default, the box around its individuals.
         missing: labels that mean "no species", such as "unknown".
         decimal: "." or ",", for a file that does not show which it uses.
         sheet: the name of a workbook's sheet, if several hold a census.
     """
-    options = {"species": species, "count": count, "mass": mass, "dbh": dbh, "rate": rate}
+    by = [by] if isinstance(by, str) else list(dict.fromkeys(by))
+    options = {
+        "species": species,
+        "count": count,
+        "mass": mass,
+        "dbh": dbh,
+        "rate": rate,
+        "x": x,
+        "y": y,
+    }
+    options |= {f"group {i + 1}": name for i, name in enumerate(by)}
     named = {role: str(name) for role, name in options.items() if name is not None}
     if not 0 < exponent < np.inf:
         raise CensusError(f"The exponent must be a positive number, not {exponent}.")
     if decimal not in (None, ".", ","):
         raise CensusError(f"The decimal mark is '.' or ',', not {quoted(decimal)}.")
+    if layout not in (None, *LAYOUTS):
+        raise CensusError(f"The layout is one of {', '.join(LAYOUTS)}, not {quoted(layout)}.")
 
-    table = read_table(source, named, sheet)
+    wanted = Wanted(named, layout if counts and count is None else "list")
+    table = melt(read_table(source, wanted, sheet), named, decimal)
     labels, count_column, size_column = _choose_columns(table, named, counts, sizes)
     number_columns = [column for column in (count_column, size_column) if column]
     keys = [text.casefold() for text in labels.texts]
-    is_total = labels.where([key.rstrip(":") in _TOTALS for key in keys])
-    numbers = read_numbers(table, number_columns, ~is_total, decimal)
+    totals = np.any([
+        column.where([is_total(text) for text in column.texts])
+        for column in table.columns
+        if column is labels or column.role.startswith(("group", "site"))
+    ], axis=0)  # fmt: skip
+    numbers = read_numbers(table, number_columns, ~totals, decimal)
     individuals = numbers[0] if count_column else np.ones(len(table.rows))
 
     blank = _blank_labels(table, number_columns, missing)
     reasons = {
-        "a total": is_total,
+        "a total": totals,
         "no species": labels.where([key in blank for key in keys]),
         "zero count": individuals == 0,
         "no count": np.isnan(individuals),
@@ -85,16 +93,33 @@ def read_census(
     if size_column:
         reasons |= {"no size": np.isnan(numbers[-1]), "zero size": numbers[-1] == 0}
     kept, left_out = _leave_out(reasons)
+    if table.matrix:  # most of its cells are zeros, which are no news
+        left_out.pop("zero count", None)
 
-    names, abundances, notes = _tally(labels, keys, kept, individuals)
-    energy = None
+    names, index, notes = _identify(labels, keys, kept)
+    individuals, rates, energy = individuals[kept], None, None
+    if individuals.sum() > 2**53:
+        raise CensusError("The counts add up to more than 9e15, which float64 cannot count.")
     if size_column:
         size, power = numbers[-1][kept], {"mass": exponent, "dbh": 2, "rate": 1}[size_column.role]
         with np.errstate(over="ignore"):
-            energy = float(np.sum(individuals[kept] * (size / size.min()) ** power))
-    columns = {column.role: column.heading for column in (labels, *number_columns)}
+            rates = (size / size.min()) ** power
+            energy = float(np.sum(individuals * rates))
+    headings, groups, membership = read_groups(table, len(by), ~totals)
+    grid, place_notes = read_places(table, kept, ~totals, decimal, extent)
     return Census(
-        len(names), int(abundances.sum()), energy, names, abundances, columns, left_out, notes
+        len(names),
+        int(individuals.sum()),
+        energy,
+        names,
+        np.bincount(index, individuals).astype(int),
+        {column.role: column.heading for column in (labels, *number_columns)},
+        left_out,
+        notes + place_notes,
+        headings,
+        groups,
+        Records(index, individuals, rates, membership[kept]),
+        grid,
     )
 
 
@@ -105,7 +130,7 @@ def _choose_columns(
     for role, name in named.items():
         if not any(column.role == role for column in table.columns):
             raise CensusError(
-                f"No {role} column is named {quoted(name)}. Found {listed(table.headings)}."
+                f"No {role.split()[0]} column is named {quoted(name)}. Found {listed(table.headings)}."
             )
     if not len(table.rows):
         raise CensusError("The census has a header but no rows.")
@@ -165,21 +190,15 @@ def _leave_out(reasons: dict[str, np.ndarray]) -> tuple[np.ndarray, dict[str, in
     return kept, left_out
 
 
-def _tally(
-    labels: Column, keys: list[str], kept: np.ndarray, individuals: np.ndarray
+def _identify(
+    labels: Column, keys: list[str], kept: np.ndarray
 ) -> tuple[list[str], np.ndarray, list[str]]:
-    """Species, their abundances, and notes on any label that took some judgement."""
-    by_text = np.bincount(labels.codes[kept], individuals[kept], minlength=len(keys))
-    if by_text.sum() > 2**53:
-        raise CensusError("The counts add up to more than 9e15, which float64 cannot count.")
+    """The species, each kept row's index among them, and notes on labels that took judgement."""
     names: dict[str, str] = {}
-    totals: dict[str, int] = {}
     respelled = []
-    for code in np.flatnonzero(by_text):
-        key, text = keys[code], labels.texts[code]
-        if names.setdefault(key, text) != text:
-            respelled.append(text)
-        totals[key] = totals.get(key, 0) + int(by_text[code])
+    for code in np.flatnonzero(np.bincount(labels.codes[kept])):
+        if names.setdefault(keys[code], labels.texts[code]) != labels.texts[code]:
+            respelled.append(labels.texts[code])
     notes = [
         f"{quoted(names[key])} is counted as a species. If it means none, name it with --missing."
         for key in sorted(MISSING & names.keys())
@@ -188,4 +207,6 @@ def _tally(
         notes.append(
             f"Labels that differ only in letter case are one species: {listed(respelled)}."
         )
-    return list(names.values()), np.array(list(totals.values())), notes
+    order = {key: i for i, key in enumerate(names)}
+    index = np.array([order.get(key, -1) for key in keys], dtype=np.int32)[labels.codes[kept]]
+    return list(names.values()), index, notes

@@ -1,0 +1,74 @@
+"""Which community each row belongs to, and where in the plot it lies."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from igeom.mete.census.errors import CensusError
+from igeom.mete.census.numbers import read_numbers
+from igeom.mete.census.quadrats import Extent, Grid, lay_grid
+from igeom.mete.census.tables import Column, Table
+
+
+def read_groups(
+    table: Table, count: int, used: np.ndarray
+) -> tuple[list[str], list[tuple], np.ndarray]:
+    """The headings, the groups in order, and each row's group. Case and a final .0 do not matter."""
+    by_role = {column.role: column for column in table.columns}
+    columns = [by_role[f"group {i + 1}"] for i in range(count)]
+    groups: list[tuple] = [()]
+    membership = np.zeros(len(table.rows), dtype=np.int64)
+    for column in columns:
+        values, index = _values(column)
+        pairs, membership[used] = np.unique(
+            (membership * len(values) + index)[used], return_inverse=True
+        )
+        groups = [(*groups[pair // len(values)], values[pair % len(values)]) for pair in pairs]
+    return [column.heading for column in columns], groups, membership
+
+
+def read_places(
+    table: Table, kept: np.ndarray, used: np.ndarray, decimal: str | None, extent: Extent | None
+) -> tuple[Grid | None, list[str]]:
+    """The grid of a mapped census. A fault in the map costs only that, and a note says why."""
+    by_role = {column.role: column for column in table.columns}
+    roles = next(
+        (pair for pair in ("x y", "row column") if by_role.keys() >= set(pair.split())), None
+    )
+    if roles is None:
+        return None, []
+    try:
+        places = np.column_stack(
+            read_numbers(table, [by_role[r] for r in roles.split()], used, decimal)
+        )
+        known = used & ~np.isnan(places).any(axis=1)
+        if not known[kept].all():
+            raise CensusError(f"Row {table.rows[int(np.argmax(kept & ~known))]} has no position.")
+        grid = lay_grid(places[kept], places[known], roles == "row column", extent)
+    except CensusError as error:
+        if extent is not None:
+            raise
+        return None, [f"There are no spatial patterns. {error}"]
+    empty = (
+        np.prod(grid.shape) - len(np.unique(places[known], axis=0)) if roles == "row column" else 0
+    )
+    return grid, [f"{empty} cells of the grid have no rows, and are taken as empty."] * bool(empty)
+
+
+def _values(column: Column) -> tuple[list[Any], np.ndarray]:
+    def value(text: str) -> Any:
+        return (
+            int(text.split(".")[0]) if re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0+)?", text) else text
+        )
+
+    def order(text: str) -> tuple:
+        parts = re.split(r"(\d{1,15})", str(value(text)).casefold())
+        return tuple(part.zfill(15) if i % 2 else part for i, part in enumerate(parts)), parts[1::2]
+
+    keys = [(natural, *digits) for natural, digits in map(order, column.texts)]
+    first = dict(zip(keys[::-1], column.texts[::-1], strict=True))
+    place = {key: i for i, key in enumerate(sorted(first))}
+    return [value(first[key]) for key in place], np.array([place[key] for key in keys])[
+        column.codes
+    ]

@@ -1,0 +1,1 @@
+"""What a fit predicts: abundances, metabolic rates, and their spread over space."""
