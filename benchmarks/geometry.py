@@ -29,7 +29,7 @@ def natural(name, parameters):
 
 @jax.jit
 def miss(family, p, q):
-    """How far apart shots from both ends land in the middle, by an ODE that distances do not use."""
+    """How far apart shots from both ends land in the middle, by an ODE that distances skip."""
     path = ig.geodesic(family, p, q)
     return ig.distance(family, path(0.5), path(0.5 + 1e-15)) / path.length, path.length
 

@@ -1,5 +1,5 @@
 """`python -m igeom`."""
 
-from igeom.cli import app
+from igeom.cli import main
 
-app(prog_name="igeom")
+main()

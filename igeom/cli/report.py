@@ -27,8 +27,9 @@ _PAGE = """<!doctype html>
 <meta http-equiv="Content-Security-Policy"
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title><style>
-body {{ font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }}
-.table {{ overflow-x: auto }} table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
+body {{ font: 16px/1.5 sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }}
+.table {{ overflow-x: auto }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
 td, th {{ padding: .15rem .7rem; text-align: right; border-bottom: 1px solid #ddd }}
 td:first-child, th:first-child {{ text-align: left }} img {{ width: 30rem; max-width: 100% }}
 </style></head><body><h1>{title}</h1>
@@ -55,7 +56,9 @@ def build_report(census: Census, record: Record, groups: list[Record], source: s
         _table(comparison(record)),
         _section(
             "Which patterns fit",
-            "The tests compare the census with exact samples from METE that share its state variables. A p-value under 0.05 rejects. The other patterns have no test; their error is the typical factor between observed and predicted.",
+            "The tests compare the census with exact samples from METE that share its state "
+            "variables. A p-value under 0.05 by likelihood rejects. The other patterns have no "
+            "test; their error is the typical factor between observed and predicted.",
         ),
         _table([["pattern", "evidence", "verdict"], *_verdicts(census, fit)]),
         _section("Observed and predicted"),
@@ -107,7 +110,10 @@ def _verdicts(census: Census, fit: Fit) -> list[list[str]]:
             found = test()
         except DomainError as error:
             return [name, str(error), "not tested"]
-        evidence = f"p = {found.p_value:.3g} by likelihood, {found.rank_p_value:.3g} by rank error ({found.replicates} replicates)"
+        evidence = (
+            f"p = {found.p_value:.3g} by likelihood, {found.rank_p_value:.3g} by rank error "
+            f"({found.replicates} replicates)"
+        )
         return [name, evidence, "rejected" if found.p_value < 0.05 else "not rejected"]
 
     def measured(name: str, observed: Any, predicted: Any) -> list[str]:
@@ -161,7 +167,8 @@ def _image(draw: Callable[..., Any]) -> str:
     title = draw(ax=figure.subplots()).get_title()
     with warnings.catch_warnings(action="ignore"):  # about letters that the font lacks
         figure.savefig(data, format="png", dpi=160)
-    return f'<img alt="{escape(title)}" src="data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}">'
+    encoded = base64.b64encode(data.getvalue()).decode()
+    return f'<img alt="{escape(title)}" src="data:image/png;base64,{encoded}">'
 
 
 def _section(heading: str, *paragraphs: str) -> str:

@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import jax
 import numpy as np
+from jax import Array
 
-from igeom.core.errors import DomainError
+from igeom.cli.cache import remembered
+from igeom.core.rules import enforce
 from igeom.mete import Census, Fit, closed_form, cross_check, fit
+from igeom.mete.fitting import choose_model, state_rules
 
 Record = dict[str, Any]
 
 _SCALARS = ("lambda1", "lambda2", "beta", "log_z", "entropy")
 _MATRICES = {"metric": "metric g", "covariance": "covariance C"}
+_FIELDS = (*_SCALARS, *_MATRICES, "abundance_variance", "lambda1_se", "lambda2_se", "beta_se")
 _TITLES = {
     "mete": "exact",
     "mete-truncated": "exact, truncated",
@@ -23,20 +28,24 @@ def summarise(
     S: float, N: float, E: float | None, model: str | None, census: Census | None
 ) -> Record:
     """The fit, the closed forms where they exist, and how the census was read."""
-    found = fit(S, N, E, model)
-    state = {"S": _whole(S), "N": _whole(N), "E": E, "model": found.model}
-    closed, gaps, notes = None, None, list(census.notes) if census else []
-    if np.e >= N / S:
-        notes.append(f"The Lambert-W closed forms do not exist here: N/S = {N / S:.4g} <= e.")
-    else:
-        try:
-            closed, gaps = results_of(closed_form(S, N, E)), cross_check(S, N, E)
-        except DomainError as error:
-            notes.append(f"The Lambert-W closed forms are not shown. {error}")
+    model, given = choose_model(model, E), np.array([S, N] if E is None else [S, N, E], dtype=float)
+    enforce(state_rules(model, given[0], given[1], E), S=S, N=N, E=E)
+    numbers, closed, gaps = _plain(remembered(_numbers, model, given))
+    if not np.isfinite(numbers["beta"]):
+        fit(S, N, E, model)  # which raises, with the reason
+    state = {"S": _whole(S), "N": _whole(N), "E": E, "model": model}
+    notes = list(census.notes) if census else []
+    if not np.isfinite([closed["beta"], *gaps.values()]).all():
+        closed, gaps = None, None
+        notes.append(
+            f"The Lambert-W closed forms do not exist here: N/S = {N / S:.4g} <= e."
+            if np.e >= N / S
+            else f"The Lambert-W closed forms are lost in rounding at N/S = {N / S:.10g}."
+        )
     reading = {"columns": census and census.columns, "rows_left_out": census and census.left_out}
     return (
         state
-        | results_of(found)
+        | {name: numbers[name] for name in _FIELDS}
         | {"closed_form": closed, "autodiff_gap": gaps}
         | reading
         | {"notes": notes}
@@ -89,10 +98,21 @@ def _whole(number: float) -> float:
 
 
 def results_of(found: Fit) -> Record:
-    values = {name: getattr(found, name) for name in (*_SCALARS, *_MATRICES, "abundance_variance")}
-    errors = found.standard_errors
-    values |= {f"{name}_se": errors.get(name) for name in _SCALARS[:3]}
-    return {name: None if v is None else np.asarray(v).tolist() for name, v in values.items()}
+    return {name: _plain(value) for name, value in _arrays(found).items()}
+
+
+def _numbers(model: str, state: Array) -> tuple[Record, Record, Record]:
+    S, N, E = (*state, None)[:3]
+    return _arrays(fit(S, N, E, model)), _arrays(closed_form(S, N, E)), cross_check(S, N, E)
+
+
+def _arrays(found: Fit) -> Record:
+    errors = {f"{name}_se": error for name, error in found.standard_errors.items()}
+    return {name: getattr(found, name, errors.get(name)) for name in _FIELDS}
+
+
+def _plain(tree: Any) -> Any:
+    return jax.tree.map(lambda array: np.asarray(array).tolist(), tree)
 
 
 def _entries(results: Record) -> dict[str, float]:

@@ -3,6 +3,7 @@
 A function is written as a kernel for one row, which returns its result and a Status.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from igeom.core.arrays import common_shape, is_traced, require_float64
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.points import Lagrange, Mean, Natural, Point
-from igeom.numerics.batching import largest_array, map_rows
+from igeom.numerics.batching import Spread, largest_array, map_rows, on_each_device, spread_of
 
 Kernel = Callable[..., tuple[Any, Array]]
 
@@ -52,7 +53,9 @@ def attempt(
 ) -> tuple[Any, Array]:
     """As `call`, but a failed row is always NaN, and the statuses are returned."""
     require_float64()
-    return _compiled(kernel, tuple(options.items()), (cost, most), family, rows, shared)
+    return _compiled(
+        kernel, tuple(options.items()), (cost, most, spread_of(rows, 1)), family, rows, shared
+    )
 
 
 def check_points(family: Family, *points: Point) -> None:
@@ -71,7 +74,7 @@ def check_points(family: Family, *points: Point) -> None:
 def _compiled(
     kernel: Kernel,
     options: tuple[Any, ...],
-    sizes: tuple[int, int],
+    layout: tuple[int, int, Spread | None],
     family: Family,
     rows: tuple[Any, ...],
     shared: tuple[Any, ...],
@@ -88,17 +91,28 @@ def _compiled(
     rows = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[-1:]), rows)
     rows = jax.tree.map(lambda a: a if a.dtype == np.uint32 else a.astype(float), rows)  # or a key
 
-    def run(family: Family, *row: Any) -> tuple[Any, Array]:
+    def run(family: Family, shared: tuple[Any, ...], *row: Any) -> tuple[Any, Array]:
         result, status = kernel(family, *row, *shared, **dict(options))
         return refuse_unless(first_failure(family.health(), status), result)
 
-    size = max(sizes[0], 1) * _row_size(family) if shape else 1
+    def run_all(common: tuple[Any, Any], batch: tuple[Any, Any]) -> tuple[Any, Array]:
+        here = jax.tree.leaves(batch)[0].shape[: len(shape)]
+
+        def one(own: Family | None, row: tuple[Any, ...]) -> tuple[Any, Array]:
+            return run(common[0] or own, common[1], *row)
+
+        return map_rows(one, batch, here, size, most)
+
+    cost, most, spread = layout
+    size = max(cost, 1) * _row_size(family) if shape else 1
+    if spread and shape[0] % math.prod(spread.mesh.shape[a] for a in np.atleast_1d(spread.axes)):
+        spread = None  # the sharded axis was broadcast to a later place
     if not settings:
-        return map_rows(partial(run, family), rows, shape, size, sizes[1])
+        return on_each_device(run_all, spread, (family, shared), (None, rows))
     family = jax.tree.map(
         lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[len(settings) :]), family
     )
-    return map_rows(run, (family, *rows), shape, size, sizes[1])
+    return on_each_device(run_all, spread, (None, shared), (family, rows))
 
 
 def _row_size(family: Family) -> int:
@@ -128,7 +142,11 @@ def raise_for(status: Array, describe: Callable[[tuple[int, ...]], str]) -> None
         raise failure.error(f"{where}{describe(index)}: {failure.message}")
 
 
-def first_row(failed: np.ndarray) -> tuple[tuple[int, ...], str]:
+def any_failed(status: Array) -> bool:
+    return bool(np.asarray(status).any() if status.is_fully_addressable else status.any())
+
+
+def first_row(failed: np.ndarray | Array) -> tuple[tuple[int, ...], str]:
     """The index of the first True, and the words that open a message about it."""
     index = tuple(int(i) for i in np.unravel_index(np.argmax(failed), failed.shape))
     if not index:
@@ -139,9 +157,9 @@ def first_row(failed: np.ndarray) -> tuple[tuple[int, ...], str]:
 
 def raise_for_points(status: Array, family: Family, rows: tuple[Any, ...]) -> None:
     """As `raise_for`, quoting the points of the failed row."""
-    codes = np.asarray(status)
-    if not codes.any():
+    if not any_failed(status):
         return
+    codes = np.asarray(status)
     index, where = first_row(codes != 0)
     points = [
         type(row)(np.broadcast_to(row.value, codes.shape + row.value.shape[-1:])[index])

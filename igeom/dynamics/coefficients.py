@@ -79,10 +79,10 @@ def diffrax_terms(
 
     model = make_model(family, potential, strength, noise)
 
-    def pull(time: Array, x: Array, _: Any) -> Array:
+    def pull(time: Any, x: Array, _: Any) -> Array:
         return call(_drift, family, coordinates(x), jnp.full(1, time), shared=(model,))
 
-    def spread(time: Array, x: Array, _: Any) -> Array:
+    def spread(time: Any, x: Array, _: Any) -> Array:
         return call(_diffusion, family, coordinates(x), shared=(model,))
 
     return diffrax.MultiTerm(diffrax.ODETerm(pull), diffrax.ControlTerm(spread, brownian))

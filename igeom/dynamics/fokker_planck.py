@@ -1,4 +1,4 @@
-"""The density of an ensemble over time, for families of one or two parameters. It is not traceable."""
+"""The density of an ensemble over time, in one or two parameters. It is not traceable."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,7 +47,8 @@ class Density:
         return np.tensordot(shares, np.asarray(function(means[inside])), 1)
 
     def __repr__(self) -> str:
-        return f"Density on {' x '.join(str(len(a)) for a in self.grid)} cells at {len(self.times)} times"
+        cells = " x ".join(str(len(axis)) for axis in self.grid)
+        return f"Density on {cells} cells at {len(self.times)} times"
 
 
 def fokker_planck(
@@ -104,7 +105,7 @@ def _check_grid(grid: Any, dim: int) -> tuple[np.ndarray, ...]:
     )
     if len(axes) != dim or not even or np.prod([len(axis) for axis in axes]) > MAX_CELLS:
         raise UsageError(
-            f"grid must be {dim} increasing, evenly spaced arrays, with at most {MAX_CELLS:,} cells."
+            f"grid must be {dim} increasing, evenly spaced arrays, of at most {MAX_CELLS:,} cells."
         )
     return axes
 
@@ -153,7 +154,7 @@ class _Cells:
         means = np.einsum(
             "cn,cni->ci", self.shares(self.heights(model, 0))[1], np.nan_to_num(self.means)
         )
-        return Mean(np.where(self.inside[:, None], means, np.nan).reshape(*self.shape, -1))
+        return Mean(jnp.where(self.inside[:, None], means, np.nan).reshape(*self.shape, -1))
 
     def wall(self) -> np.ndarray:
         """The cells at an end of the grid whose outer neighbour is still in the family."""

@@ -49,7 +49,7 @@ class _Sums(NamedTuple):
     """All that the likelihood needs of a series."""
 
     squares: Array  # sum of d^2 / dt
-    count: Array  # of steps, times the dimension
+    size: Array  # of steps, times the dimension
     rise: Array  # sum of V' - V
     steepness: Array  # the integrals over time of |grad V|^2, of Laplacian V and of R
     laplacian: Array
@@ -60,7 +60,7 @@ class _Sums(NamedTuple):
         cost = (
             strength**2 * self.steepness / 2 + strength * self.laplacian / 2 - self.curvature / 12
         )
-        spread = self.squares / rate + self.count * jnp.log(rate)
+        spread = self.squares / rate + self.size * jnp.log(rate)
         return self.constant - spread / 2 + strength * self.rise - rate * cost
 
 
@@ -73,7 +73,7 @@ def log_likelihood(
     *,
     potential: Potential = "entropy",
 ) -> Array:
-    """The log-density of each series (..., times, dim) given its first point, in its coordinates."""
+    """The log-density of each series (..., times, dim) given its start, in its coordinates."""
     rate, strength = as_float64(rate, "rate"), as_float64(strength, "strength")
     enforce(
         [((rate > 0) & jnp.isfinite(rate + strength), "rate must be positive, and both finite.")],
@@ -101,8 +101,8 @@ def fit(
 @jax.jit
 def _maximise(sums: _Sums) -> DynamicsFit:
     def best_rate(squares: Array, slope: Array) -> Array:
-        """The local maximum of -squares / (2 r) - count log(r) / 2 + slope r."""
-        return 2 * squares / (sums.count + jnp.sqrt(sums.count**2 - 8 * squares * slope))
+        """The local maximum of -squares / (2 r) - size log(r) / 2 + slope r."""
+        return 2 * squares / (sums.size + jnp.sqrt(sums.size**2 - 8 * squares * slope))
 
     squares = sums.squares - sums.rise**2 / sums.steepness
     rate = best_rate(squares, sums.laplacian**2 / (8 * sums.steepness) + sums.curvature / 12)
@@ -112,7 +112,9 @@ def _maximise(sums: _Sums) -> DynamicsFit:
     errors = jnp.sqrt(jnp.diagonal(jnp.linalg.inv(information)))
     best = sums.log_likelihood(rate, strength)
     gain = best - sums.log_likelihood(best_rate(sums.squares, sums.curvature / 12), jnp.zeros(()))
-    return DynamicsFit(rate, strength, *errors, best, jax.lax.erfc(jnp.sqrt(jnp.maximum(gain, 0))))
+    return DynamicsFit(
+        rate, strength, errors[0], errors[1], best, jax.lax.erfc(jnp.sqrt(jnp.maximum(gain, 0)))
+    )
 
 
 def _summarise(family: Family, series: Point, times: Any, potential: Potential) -> _Sums:

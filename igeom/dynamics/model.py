@@ -66,7 +66,7 @@ def make_model(family: Family, potential: Potential, strength: Any, noise: Any) 
         return Model(capture(_OfMeans(potential), "the potential", *examples)[0], strength, noise)
     if potential not in ("entropy", None):
         raise UsageError(
-            f"potential is 'entropy', None, or a function of a Mean and a time, not {potential!r:.60}."
+            f"potential is 'entropy', None or a function of a Mean and a time: {potential!r:.60}."
         )
     return Model(None, strength * (potential is not None), noise)
 

@@ -147,7 +147,7 @@ def _path(
         return lax.fori_loop(0, longest, move_if_due, state)
 
     def absorbing(state: _State, end: Array, count: Array) -> _State:
-        """Skewness grows like 1 / distance near an edge that can be reached. Steps shrink with it."""
+        """Skewness grows like 1 / distance near a reachable edge, and steps shrink with it."""
         usual, limit = (end - state.time) / jnp.maximum(count, 1), state.steps + 10**5 + 100 * count
 
         def approach(state: _State) -> _State:

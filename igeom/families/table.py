@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from igeom.core.arrays import as_float64, as_numbers, is_traced, require_float64
 from igeom.core.errors import DomainError, Status, UsageError, require
@@ -16,6 +17,7 @@ from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.points import Mean
 from igeom.numerics import sampling, tables
+from igeom.numerics.batching import spread_of
 from igeom.numerics.convex import Derivatives
 from igeom.numerics.linalg import EPS, dot, factor
 from igeom.numerics.special import log_sum_exp
@@ -93,7 +95,7 @@ class Table(Family):
         table = lax.stop_gradient(self)
         sample = table.features[::stride]
 
-        def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        def advance(state: tuple) -> tuple:
             best, lowest, x, _, count = state
             psi, mean, hessian = table.derivatives(x, sample)
             step, value = factor(hessian).solve(y - mean), psi - dot(x, y)
@@ -193,7 +195,12 @@ def _private_copy(features: Any, names: tuple[Any, ...] | None) -> Array:
     if features.ndim not in (1, 2) or not len(features):
         raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
     features = features[:, None] if features.ndim == 1 else features
-    return features if is_traced(features) else jax.device_put(features, may_alias=False)
+    if is_traced(features):
+        return features
+    if spread := spread_of(features, 0):  # the compiler, not the array's type, is to place the sums
+        mesh = Mesh(spread.mesh.devices, spread.mesh.axis_names)
+        return jnp.copy(jax.device_put(features, NamedSharding(mesh, PartitionSpec(spread.axes))))
+    return jax.device_put(features, may_alias=False)
 
 
 def _read_prior(prior: Any, rows: int) -> tuple[Array, Array]:

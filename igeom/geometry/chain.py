@@ -25,7 +25,7 @@ _SETTLED = 1e-11  # the squared relative change of velocity below which one more
 
 
 class Chain(NamedTuple):
-    """Room for the finest chain. Each pass reads one array and writes the other, so none is copied."""
+    """Room for the finest chain. A pass reads one array and writes the other, and copies none."""
 
     path: Array  # for each member: x, and Newton's step that is yet to be taken
     work: Array  # those, then free and coupling in step[k] = free[k] + coupling[k] step[k + 1]
@@ -66,7 +66,7 @@ class Relaxed(NamedTuple):
     length: Array  # the share of the pending step to try
     settled: Array
     pressed: Array  # whether the last step that was tried left the domain
-    count: Array
+    sweeps: Array
 
 
 def relax(
@@ -81,10 +81,10 @@ def relax(
         return wanted & ~state.settled & (state.length > 1e-12)
 
     def advance(state: Relaxed) -> Relaxed:
-        opening = state.count == 0
+        opening = state.sweeps == 0
 
         def member(k: Array) -> Array:
-            """x and its step. At the opening, the last chain's step is taken, and new members lie between."""
+            """x and its step. At the opening the old step is taken, and new members lie between."""
             split, k = opening & halve, jnp.minimum(k, clock.links)
             left, right = state.chain.path[k >> split], state.chain.path[(k + split) >> split]
             between = (left + right).sum(axis=0) / 2
@@ -102,19 +102,19 @@ def relax(
         settled = state.settled | (taken & reading.stable & (unrest <= _SETTLED * reading.energy))
         length = jnp.where(taken, jnp.minimum(4 * state.length, 1), state.length / 4)
         length = jnp.where(opening, taken, jnp.where(going(state), length, state.length))
-        length = jnp.where(state.count >= jnp.where(clock.links <= 32, 300, 100), 0, length)
+        length = jnp.where(state.sweeps >= jnp.where(clock.links <= 32, 300, 100), 0, length)
 
         pending = settled | (length > 1e-12)
         path, moves = _substitute(work, state.chain.path, clock.links, state.length, taken, pending)
         momenta = reading.momenta + jnp.where(taken, matvec(pulls, moves[:, None]), 0)
         pressed = jnp.where(going(state) & ~taken, ~usable, state.pressed & ~settled)
         outcome = reading._replace(momenta=momenta), length, settled, pressed
-        return Relaxed(Chain(path, work), *outcome, state.count + 1)
+        return Relaxed(Chain(path, work), *outcome, state.sweeps + 1)
 
     far, no, dim = jnp.full((), jnp.inf, float), jnp.array(False), chain.path.shape[2]
     blank = Reading(far, jnp.zeros((2, dim)), jnp.zeros((2, 2, dim)), far, far, no)
     return lax.while_loop(
-        lambda state: in_any_row(going(state)) | (state.count == 0),
+        lambda state: in_any_row(going(state)) | (state.sweeps == 0),
         advance,
         Relaxed(chain, blank, jnp.ones(()), no, no, jnp.array(0)),
     )
@@ -207,7 +207,7 @@ def _invert(block: Array, symmetric: bool) -> tuple[Array, Array, Array]:
 def _substitute(
     work: Array, path: Array, links: Array, length: Array, taken: Array, pending: Array
 ) -> tuple[Array, Array]:
-    """If the step is `taken`, move by it and solve for the next. Also gives that beside each end."""
+    """If the step is `taken`, move by it and solve for the next. Also gives that by each end."""
 
     def visit(i: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         path, following, beside_ends = state

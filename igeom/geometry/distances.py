@@ -109,7 +109,7 @@ def _energy_jvp(primals: tuple[Family, Array], tangents: tuple[Any, Any]) -> tup
         }  # fmt: skip
         connection, changed = jax.jvp(
             lambda moved: solve(
-                structure.unflatten([moved.get(i, a) for i, a in enumerate(leaves)])
+                jax.tree.unflatten(structure, [moved.get(i, a) for i, a in enumerate(leaves)])
             ),
             ({i: leaves[i] for i in moving},),
             (moving,),

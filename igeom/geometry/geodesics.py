@@ -76,7 +76,7 @@ def transport(family: Family, p: Point, q: Point, v: Any, alpha: float = 0) -> A
 
 
 def _number(alpha: Any) -> float:
-    if not (isinstance(alpha, Real) and abs(alpha) < 1e3):
+    if not (isinstance(alpha, Real) and abs(float(alpha)) < 1e3):
         raise UsageError(f"alpha must be one plain number, below 1000 in size, not {alpha!r:.60}.")
     return float(alpha)
 

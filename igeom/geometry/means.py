@@ -193,7 +193,7 @@ class _Descent(NamedTuple):
     whitener: Array
     inverse: Array  # BFGS's estimate of the inverse Hessian, in that basis
     length: Array
-    count: Array
+    trials: Array
 
 
 def _frechet(family: Family, row: Array, weights: Array, kind: type[Point]) -> tuple[Point, Array]:
@@ -229,8 +229,8 @@ def _frechet(family: Family, row: Array, weights: Array, kind: type[Point]) -> t
         local = (dot(step, change) > 0) & (dot(step, step) < 0.1)
         inverse = jnp.where(local, learnt, jnp.eye(dim))
         length = jnp.minimum(1, 0.5 / jnp.linalg.norm(inverse @ slope))
-        moved = _Descent(x, value, slope, whitener, inverse, length, state.count + 1)
-        held = state._replace(length=state.length / 3, count=state.count + 1)
+        moved = _Descent(x, value, slope, whitener, inverse, length, state.trials + 1)
+        held = state._replace(length=state.length / 3, trials=state.trials + 1)
         return jax.tree.map(partial(jnp.where, value <= state.value * (1 + 1e-9)), moved, held)
 
     def descend(_: Callable[[Array], Array], start: Array) -> tuple[Array, Array]:
@@ -239,7 +239,7 @@ def _frechet(family: Family, row: Array, weights: Array, kind: type[Point]) -> t
             start, unknown, jnp.full(dim, jnp.nan, float), eye, eye, jnp.ones(()), jnp.array(0)
         )
         state = lax.while_loop(
-            lambda s: ~small(s) & (s.count < 300) & (s.length > 1e-6), advance, state
+            lambda s: ~small(s) & (s.trials < 300) & (s.length > 1e-6), advance, state
         )
         return state.x, small(state).astype(float)
 

@@ -87,7 +87,7 @@ def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
 
 
 def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
-    """As `skewness_at`, but judged by the rounding of the sectional curvatures, which can cancel."""
+    """As `skewness_at`, but judged by the rounding of the curvatures, which can cancel."""
     basis = basis_at(locate(family, p), type(p))
     T, noise = basis.skewness()
 

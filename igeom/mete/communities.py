@@ -43,7 +43,7 @@ def fit_groups(census: Census, model: str | None = None) -> Any:
     table = pd.DataFrame(census.groups, columns=group_names(census))
     table = table.assign(S=np.asarray(found.S, int), N=np.asarray(found.N, int))
     table = table.assign(**{k: np.nan if v is None else np.asarray(v) for k, v in numbers.items()})
-    return table.assign(model=found.model, problem=problems)
+    return table.assign(model=found.model, problem=np.array(problems, dtype=object))
 
 
 def group_distances(census: Census) -> Any:

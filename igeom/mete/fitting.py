@@ -17,7 +17,7 @@ from igeom.core.rules import Rule, all_hold, enforce, quote
 from igeom.mete import models
 from igeom.mete.closed_forms import entropy_of, lambert_depth
 from igeom.mete.results import NEED_ENERGY, Fit
-from igeom.numerics.batching import map_rows
+from igeom.numerics.batching import Spread, map_rows, on_each_device, spread_of
 
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
@@ -32,6 +32,10 @@ def fit(S: Any, N: Any, E: Any = None, model: str | None = None) -> Fit:
     `model` is "mete" (the default), "mete-truncated" (the default without E), "mete-logseries"
     or "mete-lambert".
     """
+    return _run(_by_autodiff, choose_model(model, E), S, N, E)
+
+
+def choose_model(model: str | None, E: Any) -> str:
     if model is None:
         model = "mete-truncated" if E is None else "mete"
     model = _SHORT_NAMES.get(model, model)
@@ -39,7 +43,7 @@ def fit(S: Any, N: Any, E: Any = None, model: str | None = None) -> Fit:
         raise UsageError(f"No METE model is named {model!r}. Choose from {', '.join(MODELS)}.")
     if model == "mete" and E is None:
         raise UsageError("The exact model needs E. Without body sizes, use 'mete-truncated'.")
-    return _run(_by_autodiff, model, S, N, E)
+    return model
 
 
 def closed_form(S: Any, N: Any, E: Any = None) -> Fit:
@@ -79,15 +83,19 @@ def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any
     if not is_traced(state):
         plain = {"E": None} | {name: np.asarray(value) for name, value in state.items()}
         enforce(state_rules(model, **plain), **state)
-    fields, status = _compiled(kernel, model, shape, state)
+    fields, status = _compiled(kernel, model, shape, spread_of(state, 0), state)
     if not is_traced((state, status)):
         raise_for(status, partial(quote, state, shape))
     return Fit(model, **({"E": None} | fields))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _compiled(
-    kernel: Callable[..., tuple[Fields, Array]], model: str, shape: tuple[int, ...], state: Fields
+    kernel: Callable[..., tuple[Fields, Array]],
+    model: str,
+    shape: tuple[int, ...],
+    spread: Spread | None,
+    state: Fields,
 ) -> tuple[Fields, Array]:
     def one(state: Fields) -> tuple[Fields, Array]:
         S, N, E = state["S"], state["N"], state.get("E")
@@ -99,7 +107,9 @@ def _compiled(
         return refuse_unless(first_failure(require(valid, Status.UNREACHABLE), status), fields)
 
     state = {name: jnp.broadcast_to(value, shape) for name, value in state.items()}
-    fields, status = map_rows(one, (state,), shape, row_size=512)
+    fields, status = on_each_device(
+        lambda _, state: map_rows(one, (state,), state["S"].shape, row_size=512), spread, (), state
+    )
     return state | fields, status
 
 

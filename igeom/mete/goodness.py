@@ -33,7 +33,7 @@ class GoodnessOfFit:
 
 
 def goodness_of_fit(key: Array, abundances: Any, replicates: int = 9999) -> GoodnessOfFit:
-    """Test abundances against METE's, among communities with the same S and N. Zeros are ignored."""
+    """Test abundances against METE's, among communities of the same S and N. Zeros are ignored."""
     counts = check_abundances(abundances)
     S, N, random = len(counts), int(counts.sum()), _generator(key, replicates)
     sad = fit(S, N).sad

@@ -112,7 +112,7 @@ class Fit(eqx.Module):
         return self.S * each(_ENDEMIC, self._structure(), _FRACTION, fraction=fraction)
 
     def recursive_sar(self, halvings: int) -> Array:
-        """The species in 1, 1/2, 1/4, ... of the plot, with the truncated model refitted at each."""
+        """The species in 1, 1/2, 1/4, ... of the plot, refitting the truncated model at each."""
         return space.downscale(self.S, self.N, halvings)
 
     def recursive_ear(self, halvings: int) -> Array:

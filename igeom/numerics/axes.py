@@ -47,7 +47,7 @@ class Axis(eqx.Module):
         return -REACH, REACH
 
     def rule(self, low: Array, high: Array) -> Rule:
-        return Rule(*map(jnp.asarray, _lobatto(self.size)), jnp.array(False))
+        return Rule(*map(jnp.asarray, (*_lobatto(self.size), False)))
 
     def place(self, low: Array, high: Array, s: Array) -> Place:
         v = low + (high - low) * s
@@ -66,7 +66,7 @@ class Axis(eqx.Module):
             log_gap = np.log(b - a) - softplus(jnp.abs(u))
             log_slope, held = log_gap - softplus(-jnp.abs(u)), jnp.maximum(log_gap, last + stagger)
         else:
-            end, inward = (a, 1) if isfinite(a) else (b, -1)
+            end, inward = jnp.array((a, 1) if isfinite(a) else (b, -1))
             log_gap = log_slope = inward * u
             held = jnp.where(
                 log_gap > 0,
@@ -190,7 +190,7 @@ def _discrete_lobatto(size: int, n: Array) -> Rule:
         below, above = degrees * jnp.sqrt(jnp.abs((1 - (degrees / n) ** 2) / (4 * degrees**2 - 1)))
         return (pair[1], (t * pair[1] - below * pair[0]) / above), pair[1]
 
-    _, values = lax.scan(next_polynomial, (jnp.zeros(core), jnp.ones(core)), i.astype(float))
+    _, values = lax.scan(next_polynomial, (jnp.zeros(core), jnp.ones(core)), jnp.asarray(i, float))
     places = np.array([1, core - 1])
     rows = jnp.insert(jnp.linalg.inv(values.T)[np.array([0, -3, -2, -1])], places, 0, axis=1)
     # A few small n give a negative weight. Such a stretch counts as all error, and so is halved.

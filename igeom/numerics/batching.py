@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.sharding import NamedSharding, PartitionSpec
 
 
 def map_rows(
@@ -32,16 +33,54 @@ def map_rows(
     if chunks <= 1:
         results = jax.vmap(function)(*flat)
     else:
-        # Equal chunks, padded with copies of the last row, are compiled once.
+        # Equal chunks, padded with copies of the last row, are compiled once. Each takes
+        # rows from all along the batch, so a sharded one keeps every device busy.
         length = -(-count // chunks)
 
         def split(leaf: Array) -> Array:
             padding = jnp.repeat(leaf[-1:], chunks * length - count, axis=0)
-            return jnp.concatenate([leaf, padding]).reshape(chunks, length, *leaf.shape[1:])
+            padded = jnp.concatenate([leaf, padding])
+            return padded.reshape(length, chunks, *leaf.shape[1:]).swapaxes(0, 1)
 
         results = lax.map(lambda chunk: jax.vmap(function)(*chunk), jax.tree.map(split, flat))
-        results = jax.tree.map(lambda r: r.reshape(-1, *r.shape[2:])[:count], results)
+        results = jax.tree.map(
+            lambda r: r.swapaxes(0, 1).reshape(chunks * length, *r.shape[2:])[:count], results
+        )
     return jax.tree.map(lambda result: result.reshape(shape + result.shape[1:]), results)
+
+
+class Spread(NamedTuple):
+    """How the first axis of a batch lies over devices."""
+
+    mesh: Any
+    axes: Any
+
+
+def spread_of(tree: Any, axes_per_row: int) -> Spread | None:
+    """That of the first array in `tree` whose first batch axis is known to be sharded."""
+    for leaf in jax.tree.leaves(tree):
+        placed = jax.typeof(leaf) if isinstance(leaf, jax.core.Tracer) else leaf
+        sharding = getattr(placed, "sharding", None)
+        if (
+            isinstance(sharding, NamedSharding)
+            and leaf.ndim > axes_per_row
+            and any(sharding.spec[:1])
+        ):
+            return Spread(sharding.mesh, sharding.spec[0])
+    return None
+
+
+def on_each_device(job: Callable[..., Any], spread: Spread | None, shared: Any, rows: Any) -> Any:
+    """job(shared, rows), with each device taking its own rows and waiting for no other."""
+    if spread is None:
+        return job(shared, rows)
+    whole, split = PartitionSpec(), PartitionSpec(spread.axes)
+    if spread.mesh.explicit_axes:
+        rows = jax.sharding.reshard(rows, NamedSharding(spread.mesh, split))
+    mapped = jax.shard_map(
+        job, mesh=spread.mesh, in_specs=(whole, split), out_specs=split, check_vma=False
+    )
+    return mapped(shared, rows)
 
 
 def largest_array(function: Callable[..., Any], *arguments: Any) -> int:

@@ -28,7 +28,9 @@ def _jvp(f: Callable[..., Any], primals: tuple, tangents: tuple) -> tuple[Any, A
 
         def of_moving(flat: jax.Array) -> tuple[Any, Any]:
             moved = dict(zip(moving, unravel(flat), strict=True))
-            result = f(*structure.unflatten([moved.get(i, old) for i, old in enumerate(leaves)]))
+            result = f(
+                *jax.tree.unflatten(structure, [moved.get(i, old) for i, old in enumerate(leaves)])
+            )
             return result, result
 
         return jax.jacfwd(of_moving, has_aux=True)(flat)

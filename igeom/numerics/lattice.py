@@ -7,7 +7,7 @@ import numpy as np
 
 
 def selling(tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights >= 0 and integer offsets with tensor = sum(weight offset offset^T), in 1 or 2 axes."""
+    """Weights >= 0 and whole offsets with tensor = sum(weight offset offset^T), in 1-D or 2-D."""
     if tensors.shape[-1] == 1:
         return tensors[:, 0], np.ones((len(tensors), 1, 1), dtype=int)
     base = np.tile([[1, 0], [0, 1], [-1, -1]], (len(tensors), 1, 1))

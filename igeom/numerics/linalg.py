@@ -27,7 +27,7 @@ def matmul(a: Array, b: Array) -> Array:
     return a @ b if a.shape[1] > _ELIMINATED else jnp.sum(a[:, :, None] * b, axis=1)
 
 
-def dot(a: Array, b: Array) -> Array:
+def dot(a: Array, b: Array | np.ndarray) -> Array:
     return jnp.sum(a * b)
 
 

@@ -1,7 +1,7 @@
-"""Smooth autonomous ODEs, by Gragg, Bulirsch and Stoer's extrapolation, in the caller's own norm."""
+"""Smooth autonomous ODEs, by Gragg, Bulirsch and Stoer's extrapolation, in the caller's norm."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +23,7 @@ class Flight(NamedTuple):
     state: Array
     time: Array  # 1 if the end was reached
     step: Array
-    count: Array
+    attempts: Array
 
     @property
     def blocked(self) -> Array:
@@ -39,7 +39,7 @@ def integrate(
     def attempt(flight: Flight) -> Flight:
         state, step = flight.state, jnp.minimum(flight.step, 1 - flight.time)
 
-        def midpoint_rule(_: None, count: Array) -> tuple[None, Array]:
+        def midpoint_rule(_: None, count: Any) -> tuple[None, Array]:
             def leap(i: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
                 span = jnp.where(i == 0, 1, 2) * step / count
                 return pair[1], pair[0] + span * slope(state + pair[1])
@@ -53,11 +53,11 @@ def integrate(
             jnp.where(ratio <= 1, state + change, state),
             jnp.where(ratio <= 1, time, flight.time),
             step * jnp.clip(0.8 * ratio ** (-1 / 9), 0.2, 3),
-            flight.count + 1,
+            flight.attempts + 1,
         )
 
     def flying(flight: Flight) -> Array:
-        return (flight.time < 1) & ~flight.blocked & (flight.count < MAX_STEPS)
+        return (flight.time < 1) & ~flight.blocked & (flight.attempts < MAX_STEPS)
 
     return lax.while_loop(
         flying, attempt, Flight(start, jnp.zeros(()), jnp.ones(()) / 4, jnp.array(0))

@@ -136,6 +136,7 @@ def _map(
     points = plane.points(np.stack(np.meshgrid(x, y), axis=-1))
     # Rounded, so that the noise on a constant curvature is not drawn as a pattern.
     values = np.round(np.asarray(jax.jit(function)(plane.family, points)), 6)
-    mesh = ax.pcolormesh(x, y, values, **{"shading": "gouraud", "zorder": 0} | style)
+    style = {"shading": "gouraud", "zorder": 0, **style}
+    mesh = ax.pcolormesh(x, y, values, **style)
     ax.figure.colorbar(mesh, ax=ax, label=label)
     return ax

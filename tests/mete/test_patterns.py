@@ -108,7 +108,7 @@ def test_scaling_up_and_down(reference):
     close(fit.recursive_sar(4), up[::-1], 1e-10)
     close(fit.recursive_ear(1), fit.ear([1, 0.5]), 1e-10)
     with pytest.raises(ig.DomainError, match="each scale"):
-        ig.mete.downscale(20, 30, 4)
+        ig.mete.downscale(20, 30, 6)
 
 
 def test_a_vast_community_costs_no_more_nodes():

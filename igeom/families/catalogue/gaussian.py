@@ -151,7 +151,8 @@ class MultivariateNormal(Quadratic):
         return {"mean": cov @ theta[: self.d], "cov": cov}
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        return jax.random.multivariate_normal(key, *self.to_everyday(x).values(), (count,))
+        mean, cov = self.to_everyday(x).values()
+        return jax.random.multivariate_normal(key, mean, cov, (count,))
 
     def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
         return x.at[: self.d].set(0), observation - self.to_everyday(x)["mean"]

@@ -67,7 +67,7 @@ class Census:
         )
 
     def species_area(self) -> Any:
-        """A DataFrame of mean species and endemics over complete quadrats, by their area in cells."""
+        """A DataFrame of the mean species and endemics of complete quadrats, by area."""
         import pandas as pd
 
         grid, rows = self._grid(), []

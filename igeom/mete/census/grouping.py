@@ -14,7 +14,7 @@ from igeom.mete.census.tables import Column, Table
 def read_groups(
     table: Table, count: int, used: np.ndarray
 ) -> tuple[list[str], list[tuple], np.ndarray]:
-    """The headings, the groups in order, and each row's group. Case and a final .0 do not matter."""
+    """The headings, the groups in order, and each row's group. Case and a final .0 are ignored."""
     by_role = {column.role: column for column in table.columns}
     columns = [by_role[f"group {i + 1}"] for i in range(count)]
     groups: list[tuple] = [()]

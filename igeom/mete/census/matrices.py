@@ -77,7 +77,7 @@ def assign_roles(header: Sequence[str], body: Rows, wanted: Wanted) -> dict[int,
         down = -1 if unlabelled or describes_a_site(header[0]) else _species_likeness(columns[0])
         if across == down:
             raise CensusError(
-                "No column is named for species. If this is a list, name that column with --species. "
+                "No column is named for species. In a list, name that column with --species. "
                 "If it is a matrix, pass --layout species-in-rows or --layout species-in-columns."
             )
         layout = "species-in-columns" if across > down else "species-in-rows"

@@ -26,7 +26,8 @@ _ROLES = {name: role for role, names in _USUAL.items() for name in names.split()
 _TOTALS = {"total", "totals", "sum", "subtotal", "grand total", "all species"}
 _OF_SITES = """site sites plot plots quadrat transect sample station trap stand cell subplot block
     replicate rep id record recordid year month day date week time visit area lat latitude lon long
-    longitude elevation altitude depth treatment habitat age sex stage length height notes richness"""
+    longitude elevation altitude depth treatment habitat age sex stage length height notes
+    richness"""
 _UNITS = {"g", "mg", "ug", "μg", "kg", "grams", "mm", "cm", "m", "in", "w", "mw"}
 
 

@@ -18,7 +18,7 @@ class Grid(NamedTuple):
     shape: tuple[int, int]
 
     def quadrats(self, height: int, width: int) -> tuple[np.ndarray, int]:
-        """Each record's quadrat of this many cells, or -1 beyond the complete ones; and how many."""
+        """Each record's quadrat of this many cells, or -1 past the complete ones; and how many."""
         down, across = self.shape[0] // height, self.shape[1] // width
         row, column = (self.cells // [height, width]).T
         return np.where((row < down) & (column < across), row * across + column, -1), down * across

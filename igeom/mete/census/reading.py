@@ -130,7 +130,8 @@ def _choose_columns(
     for role, name in named.items():
         if not any(column.role == role for column in table.columns):
             raise CensusError(
-                f"No {role.split()[0]} column is named {quoted(name)}. Found {listed(table.headings)}."
+                f"No {role.split()[0]} column is named {quoted(name)}. "
+                f"Found {listed(table.headings)}."
             )
     if not len(table.rows):
         raise CensusError("The census has a header but no rows.")

@@ -89,7 +89,7 @@ class Law(eqx.Module):
         return each(type(self)._mean, self, "it has no mean.")
 
     def rank(self, ranks: Any = None) -> Array:
-        """The value expected at each rank, largest first: the quantile at 1 - (rank - 1/2) / count."""
+        """The value at each rank, largest first: the quantile at 1 - (rank - 1/2) / count."""
         if ranks is None:
             if is_traced(self) or self.count.ndim or self.count > MAX_RANKS:
                 raise UsageError(

@@ -26,7 +26,7 @@ MAX_SCALES = 60
 
 
 class Occupancy(Family):
-    """How many of a species' n0 individuals are in a quadrat: Pi(n) is proportional to e^(theta n)."""
+    """How many of a species' n0 individuals are in a quadrat: Pi(n) goes as exp(theta n)."""
 
     n0: Array
 
