@@ -1,4 +1,4 @@
-"""`simulate` beside diffrax's Euler steps, with a drift and diffusion written out for each family."""
+"""`simulate` beside Euler steps in diffrax, with drift and diffusion written out by family."""
 
 from functools import partial
 
@@ -79,7 +79,7 @@ def main():
     for dt in 0.01, 0.001:
         slow = bias(euler(three_state_terms, jnp.ones(2) / 3, 40, dt))
         print(f"  Euler's error at dt = {dt}: {slow[0]:.2f} +- {slow[1]:.2f} %")
-    # Euler's error shrinks like sqrt(dt). The gain is shown as if dt = 0.001 were enough, and as it is.
+    # The error of Euler shrinks like sqrt(dt). First comes the gain if dt = 0.001 were enough.
     gain = 10 * baseline[1] / warm
     print(f"  time to dt = 0.001 by Euler, over igeom's to 0.2%: {gain:.3g} x")
     report(

@@ -35,9 +35,8 @@ def main():
             )
             memory = peak_memory(f"import igeom; igeom.mete.read_census({str(path)!r})") - bare
             seconds = timed(partial(ig.mete.read_census, path), seconds=0)[1]
-            print(
-                f"  {rows:,} rows: {seconds:.1f} s, {memory / path.stat().st_size:.1f} times the file in memory"
-            )
+            ratio = memory / path.stat().st_size
+            print(f"  {rows:,} rows: {seconds:.1f} s, {ratio:.1f} times the file in memory")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.harness import duration, heading
 
 PACKAGES = {
-    "efax": [["efax==2.4.0"]],
+    "efax": [["efax==2.4.0", "scipy"]],
     "geomstats": [["geomstats==2.8.0", "numpy==2.3.5", "autograd==1.9.1"]],
     "maxentropy": [
         ["--no-deps", "maxentropy==0.3.0"],

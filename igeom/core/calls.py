@@ -37,7 +37,7 @@ def call(kernel: Kernel, family: Family, *rows: Any, **options: Any) -> Any:
     memory in Hessians; and `most`, the rows in a chunk.
     """
     result, status = attempt(kernel, family, *rows, **options)
-    if not is_traced((result, status, family, rows)):
+    if not is_traced((result, status)):
         raise_for_points(status, family, rows)
     return result
 

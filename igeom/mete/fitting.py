@@ -1,5 +1,6 @@
 """METE fitted to the state variables S, N and E."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,10 +18,13 @@ from igeom.core.rules import Rule, all_hold, enforce, quote
 from igeom.mete import models
 from igeom.mete.closed_forms import entropy_of, lambert_depth
 from igeom.mete.results import NEED_ENERGY, Fit
-from igeom.numerics.batching import Spread, map_rows, on_each_device, spread_of
+from igeom.mete.shortcut import Shortcut
+from igeom.numerics.batching import Spread, in_any_row, map_rows, on_each_device, spread_of
 
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
+
+_LARGE_BATCH = 1000
 
 Fields = dict[str, Array]
 
@@ -81,8 +85,10 @@ def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any
     state = {name: as_numbers(value, name) for name, value in given.items()}
     shape = common_shape("S, N and E", *(value.shape for value in state.values()))
     if not is_traced(state):
-        plain = {"E": None} | {name: np.asarray(value) for name, value in state.items()}
+        plain = {"E": None} | {name: np.asarray(value)[()] for name, value in state.items()}
         enforce(state_rules(model, **plain), **state)
+    if kernel is _by_autodiff and model in MODELS[:2] and math.prod(shape) >= _LARGE_BATCH:
+        kernel = _with_shortcut
     fields, status = _compiled(kernel, model, shape, spread_of(state, 0), state)
     if not is_traced((state, status)):
         raise_for(status, partial(quote, state, shape))
@@ -108,7 +114,7 @@ def _compiled(
 
     state = {name: jnp.broadcast_to(value, shape) for name, value in state.items()}
     fields, status = on_each_device(
-        lambda _, state: map_rows(one, (state,), state["S"].shape, row_size=512), spread, (), state
+        lambda _, state: map_rows(one, (state,), state["S"].shape, row_size=256), spread, (), state
     )
     return state | fields, status
 
@@ -125,7 +131,25 @@ def _by_autodiff(model: str, S: Array, N: Array, E: Array, excess: Array) -> tup
     else:
         family, abundance = models.Lambert(), N / S
 
-    member = at_gradient(family, jnp.array([abundance, excess]))
+    return _solve(family, jnp.array([abundance, excess]))
+
+
+def _with_shortcut(model: str, S: Array, N: Array, E: Array, excess: Array) -> tuple[Fields, Array]:
+    """For large batches, which repay its compilation. A chunk that it suits skips the long sums."""
+    family, hopeful = Shortcut(N), (S > 8) & (N > 64)
+    fields, status = quick = _solve(
+        family, jnp.where(hopeful, jnp.array([(N - S) / S, excess]), 1e-3)
+    )
+    exact = family.is_exact(fields["beta"], fields["lambda2"], E if model == "mete" else jnp.inf)
+    suits = hopeful & exact & (status == int(Status.OK))
+    general = jax.lax.cond(
+        in_any_row(~suits), partial(_by_autodiff, model), lambda *_: quick, S, N, E, excess
+    )
+    return jax.tree.map(partial(jnp.where, suits), quick, general)
+
+
+def _solve(family: models.Mete, y: Array) -> tuple[Fields, Array]:
+    member = at_gradient(family, y)
     beta, lambda2 = -member.x
     log_z, _ = member.log_partition()
     entropy, entropy_status = member.entropy()

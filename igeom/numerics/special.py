@@ -58,7 +58,7 @@ def log_sum_exp(terms: Array) -> Array:
 
 
 def mean_decay(z: Array) -> Array:
-    """(1 - exp(-z)) / z for z >= 0: the mean of exp(-t) over 0 < t < z."""
+    """(1 - exp(-z)) / z for z > -1: the mean of exp(-t) over 0 < t < z."""
     series = [(-1) ** k / factorial(k + 1) for k in range(22)]
     return split_at(1.0, z, lambda z: polynomial(series, z), lambda z: (1 - jnp.exp(-z)) / z)
 

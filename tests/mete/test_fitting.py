@@ -166,3 +166,15 @@ def test_everyday_parameters():
     assert family.parameters(point) == {"beta": 0.25, "lambda2": 2}
     with pytest.raises(ig.DomainError, match="whole number"):
         ig.families.get("mete", N=10.5, E=100)
+
+
+def test_the_shortcut_of_large_batches_changes_nothing():
+    S = log_uniform(5, 3000, 1000)
+    N = np.round(S * (1 + log_uniform(0.01, 1e9, 1000, seed=1))) + 1
+    states = np.array([S, N, N * (1 + log_uniform(1e-4, 1e4, 1000, seed=2))])
+    quick, parts = (
+        ig.mete.fit(*states),
+        [ig.mete.fit(*part) for part in np.split(states, 2, axis=1)],
+    )
+    for name in "beta", "lambda2", "entropy", "covariance":
+        close(getattr(quick, name), np.concatenate([getattr(part, name) for part in parts]), 1e-10)
