@@ -19,6 +19,8 @@ from igeom.core.family import Family
 from igeom.core.points import Lagrange, Mean, Natural, Point
 from igeom.numerics.batching import Spread, largest_array, map_rows, on_each_device, spread_of
 
+MAX_RESULT = 2 * 10**9  # on one device
+
 Kernel = Callable[..., tuple[Any, Array]]
 
 
@@ -101,7 +103,10 @@ def _compiled(
         def one(own: Family | None, row: tuple[Any, ...]) -> tuple[Any, Array]:
             return run(common[0] or own, common[1], *row)
 
-        return map_rows(one, batch, here, size, most)
+        results = map_rows(one, batch, here, size, most)
+        if sum(leaf.size for leaf in jax.tree.leaves(results)) > MAX_RESULT:
+            raise DomainError(f"A result is limited to {MAX_RESULT:.0e} numbers. Work in parts.")
+        return results
 
     cost, most, spread = layout
     size = max(cost, 1) * _row_size(family) if shape else 1

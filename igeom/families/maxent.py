@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import is_traced, show
+from igeom.core.arrays import as_numbers, is_traced, show
 from igeom.core.calls import call
 from igeom.core.duality import check_solver
 from igeom.core.errors import UsageError, first_failure
 from igeom.core.member import locate
 from igeom.core.points import Lagrange, Mean
-from igeom.families.table import Table, build_table
-from igeom.numerics.tables import fold_rows
+from igeom.families.table import Table, build_table, read_features
+from igeom.families.tall import solve_tall
+from igeom.numerics.tables import WIDE, fold_rows
 
 
 class MaxEnt(eqx.Module):
@@ -56,16 +58,32 @@ def maxent(features: Any, targets: Any, prior: Any = None, *, solver: Any = None
         features, targets = features[chosen], [targets[name] for name in chosen]
     elif isinstance(targets, Mapping):
         raise UsageError("Targets by name need features in a DataFrame.")
-    table, target = build_table(features, prior), Mean(targets)
-    if target.value.shape[-1] != table.dim:
-        raise UsageError(f"There are {table.dim} columns but {target.value.shape[-1]} targets.")
-    result = call(_maxent, table, target, solver=solver)
-    if table.names is None or is_traced(result) or result.multipliers.ndim > 1:
+    target, (numbers, names) = Mean(targets), read_features(features)
+    if target.value.shape[-1] != numbers.shape[1]:
+        raise UsageError(
+            f"There are {numbers.shape[1]} columns but {target.value.shape[-1]} targets."
+        )
+    result = None if solver else _by_shortcut(numbers, target.value, prior)
+    result = result or call(_maxent, build_table(numbers, prior, names), target, solver=solver)
+    if names is None or is_traced(result) or result.multipliers.ndim > 1:
         return result
     import pandas as pd
 
     named = pd.Series(np.asarray(result.multipliers), index=features.columns, name="multiplier")
     return eqx.tree_at(lambda result: result.multipliers, result, named)
+
+
+def _by_shortcut(table: Any, target: Array, prior: Any) -> MaxEnt | None:
+    on_host = isinstance(table, np.ndarray) and jax.default_backend() == "cpu"
+    if not (on_host and target.ndim == 1 and 0 < len(target) <= WIDE) or is_traced((target, prior)):
+        return None
+    prior = None if prior is None else np.asarray(as_numbers(prior, "prior"))
+    fits = prior is None or prior.shape == table.shape[:1]
+    if not (found := fits and solve_tall(table, np.asarray(target), prior)):
+        return None
+    log_z = found.entropy + found.theta @ np.asarray(target)
+    fields = found.probabilities, -found.theta, found.entropy, log_z, found.residual
+    return MaxEnt(*map(jax.device_put, fields))
 
 
 def _maxent(table: Table, target: Mean, solver: Any) -> tuple[MaxEnt, Array]:

@@ -1,7 +1,6 @@
 """The family over a finite list of states, each a row of a table."""
 
 from functools import cache, partial
-from math import isqrt
 from typing import Any
 
 import equinox as eqx
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from igeom.core.arrays import as_float64, as_numbers, is_traced, require_float64
+from igeom.core.arrays import as_float64, as_numbers, is_traced
 from igeom.core.errors import DomainError, Status, UsageError, require
 from igeom.core.family import Family
 from igeom.core.frames import Frame
@@ -19,7 +18,7 @@ from igeom.core.points import Mean
 from igeom.numerics import sampling, tables
 from igeom.numerics.batching import spread_of
 from igeom.numerics.convex import Derivatives
-from igeom.numerics.linalg import EPS, dot, factor
+from igeom.numerics.linalg import EPS, dot
 from igeom.numerics.special import log_sum_exp
 
 _AGREEMENT = 3e-11  # in standard deviations, between a target and a relation among the columns
@@ -54,12 +53,10 @@ class Table(Family):
         weights = lax.optimization_barrier(jnp.exp(log_weights - top))  # computed once
         return weights / weights.sum(), top + jnp.log(weights.sum())
 
-    def derivatives(self, x: Array, sample: Array | None = None) -> Derivatives:
-        """Given a `sample` of evenly spaced rows, the Hessian is estimated from those."""
+    def derivatives(self, x: Array) -> Derivatives:
         (p, psi), idle = self.probabilities(x), 1 - self.active
-        mean, rows = p @ self.features, self.features if sample is None else sample
-        stride = -(-len(p) // len(rows))
-        spread = tables.scatter_matrix(rows, stride * p[::stride], mean, self.shards)
+        mean = p @ self.features
+        spread = tables.scatter_matrix(self.features, p, mean, self.shards)
         hessian = (spread + spread.T) / 2 * jnp.outer(self.active, self.active) + jnp.diag(idle)
         return psi + dot(idle, x * x) / 2, mean * self.active + idle * x, hessian
 
@@ -86,25 +83,6 @@ class Table(Family):
     def reaches(self, y: Array) -> Array:
         mean = self.frame.to_shown(Mean, y).value
         return jnp.all((self.low == self.high) | ((self.low < mean) & (mean < self.high)))
-
-    def guess(self, y: Array) -> Array:
-        """On a tall table, Newton's steps with a Hessian from few of the rows, while they gain."""
-        stride = min(len(self.features) // max(2**14, 300 * len(y)), isqrt(len(self.features)) // 2)
-        if stride < 8 or self.shards > 1:
-            return self.start
-        table = lax.stop_gradient(self)
-        sample = table.features[::stride]
-
-        def advance(state: tuple) -> tuple:
-            best, lowest, x, _, count = state
-            psi, mean, hessian = table.derivatives(x, sample)
-            step, value = factor(hessian).solve(y - mean), psi - dot(x, y)
-            gains = value <= lowest + 1e-12
-            going = gains & (dot(step, y - mean) > 1e-13)
-            return jnp.where(gains, x + step * ~going, best), value, x + step, going, count + 1
-
-        state = self.start, jnp.full((), jnp.inf, float), self.start, jnp.array(True), jnp.array(0)
-        return lax.while_loop(lambda state: state[3] & (state[4] < 12), advance, state)[0]
 
     def least_entropy(self) -> Array:
         return jnp.min(jnp.where(self.log_prior > -jnp.inf, self.log_prior, jnp.inf))
@@ -144,7 +122,8 @@ def from_table(features: Any, prior: Any = None) -> Table:
         features: an array or a DataFrame, with a row for each state. Columns may be redundant.
         prior: a weight for each row, 1 by default. Zeros are allowed, and it is not normalised.
     """
-    table = build_table(features, prior)
+    numbers, names = read_features(features)
+    table = build_table(numbers, prior, names)
     with jax.ensure_compile_time_eval():
         if is_traced(table) or table.active.all():
             return table
@@ -156,12 +135,10 @@ def from_table(features: Any, prior: Any = None) -> Table:
     return eqx.tree_at(lambda t: (t.features, t.active, t.columns), table, changes)
 
 
-def build_table(features: Any, prior: Any) -> Table:
+def build_table(features: Any, prior: Any, names: tuple[Any, ...] | None = None) -> Table:
     """As `from_table`, but redundant columns keep their places, which saves a copy."""
-    require_float64()
-    names = tuple(features.columns) if hasattr(features, "columns") else None
     with jax.ensure_compile_time_eval():
-        table = _private_copy(features, names)
+        table = _private_copy(features)
         dim, shards = table.shape[1], tables.row_shards(table)
         table = table if dim else jnp.zeros((len(table), 1))
         log_prior, used = _read_prior(prior, len(table))
@@ -182,7 +159,9 @@ def build_table(features: Any, prior: Any) -> Table:
         return Table(table, log_prior, active, frame, low[:dim], high[:dim], names, shards)
 
 
-def _private_copy(features: Any, names: tuple[Any, ...] | None) -> Array:
+def read_features(features: Any) -> tuple[Any, tuple[Any, ...] | None]:
+    """As a matrix of floats, not copied if it is one, and the names of its columns."""
+    names = tuple(features.columns) if hasattr(features, "columns") else None
     if names is not None:
         for column, (_, values) in enumerate(features.items()):
             if values.dtype.kind not in "biuf":
@@ -190,11 +169,14 @@ def _private_copy(features: Any, names: tuple[Any, ...] | None) -> Array:
                     f"{_label(names, column)} does not hold numbers. Drop it, or turn it into "
                     "indicators with pandas.get_dummies."
                 )
-        features = features.to_numpy(dtype=float, na_value=np.nan)
+        features = features.to_numpy(dtype=float)
     features = as_numbers(features, "features")
     if features.ndim not in (1, 2) or not len(features):
         raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
-    features = features[:, None] if features.ndim == 1 else features
+    return features[:, None] if features.ndim == 1 else features, names
+
+
+def _private_copy(features: Any) -> Array:
     if is_traced(features):
         return features
     if spread := spread_of(features, 0):  # the compiler, not the array's type, is to place the sums

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64
+from igeom.core.arrays import as_float64, show
 from igeom.core.calls import call, check_points
 from igeom.core.distribution import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
@@ -50,6 +50,10 @@ class Clusters(eqx.Module):
     centres: Point
     labels: Array  # the centre of each point; -1 if the clustering failed under a transformation
     inertia: Array  # the weighted sum of each point's divergence from its centre
+
+    def __repr__(self) -> str:
+        fields = f"labels={show(self.labels)}, inertia={show(self.inertia)}"
+        return f"Clusters(centres={self.centres}, {fields})"
 
 
 def kmeans(

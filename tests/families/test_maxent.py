@@ -134,3 +134,17 @@ def test_a_table_is_a_distribution_over_its_rows():
 def test_bad_input(features, targets, prior, words):
     with pytest.raises(ig.DomainError, match=words):
         ig.maxent(features, targets, prior)
+
+
+def test_the_shortcut_for_tall_tables_agrees_and_knows_its_limits(monkeypatch):
+    random = np.random.default_rng(0)
+    plain, prior = random.exponential(size=(70_000, 3)), random.random(70_000).round(1)
+    features, p = ([*plain, 0, 500, 0]) * [1e-6, 1, 1e6], gibbs(plain, [0.2, -0.5, -2], prior)
+    general = ig.maxent(jax.numpy.asarray(features), p @ features, prior)
+    with pytest.raises(ig.DomainError, match="column 0 has the target"):
+        ig.maxent(features, [features[prior > 0, 0].min(), 501, 1e6], prior)
+    monkeypatch.setattr("igeom.families.maxent.build_table", None)
+    found = ig.maxent(features, p @ features, prior)
+    assert residual(found.probabilities, features, p @ features) < 1e-10
+    for name in "probabilities", "multipliers", "entropy", "log_z":
+        close(getattr(found, name), getattr(general, name), 1e-9)

@@ -9,7 +9,7 @@ from jax import Array
 from igeom.core.frames import Frame
 from igeom.core.parameters import POSITIVE
 from igeom.families.catalogue.entry import Entry, setting, supported
-from igeom.numerics.gamma import log_gamma
+from igeom.numerics.gamma import log_gamma, polygamma
 from igeom.numerics.linalg import TINY, norm
 
 
@@ -183,9 +183,12 @@ class InverseGamma(Positive):
 
 
 def _gamma_guess(mean_log: Array, mean: Array) -> tuple[Any, Any]:
-    """Shape and rate to 1.5%, from a rational fit to log(shape) - digamma(shape)."""
+    """A fit to log(shape) - digamma(shape) = gap, and two of Newton's steps in 1 / shape."""
     gap = jnp.log(mean) - mean_log
     shape = (3 - gap + jnp.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(2):
+        error = jnp.log(shape) - polygamma(0, shape) - gap
+        shape /= 1 + error / (1 - shape * polygamma(1, shape))
     return shape, shape / mean
 
 

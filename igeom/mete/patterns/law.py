@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64, common_shape, is_traced
+from igeom.core.arrays import as_float64, common_shape, is_traced, show
 from igeom.core.calls import first_row
 from igeom.core.distribution import MAX_DRAWS, sample_shape, split_key
 from igeom.core.errors import DomainError, UsageError
@@ -113,6 +113,10 @@ class Law(eqx.Module):
     def log_likelihood(self, data: Any) -> Array:
         """Of independent observations, along the first axis."""
         return jnp.atleast_1d(self._logpdf(data)).sum(axis=0)
+
+    def __repr__(self) -> str:
+        low, high = (show(jnp.asarray(end), 6) for end in self._ends())
+        return f"<{type(self).__name__} distribution, from {low} to {high}>"
 
 
 class Continuous(Law):

@@ -1,0 +1,65 @@
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import igeom as ig
+from tests.families.catalogue_cases import CASES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+
+
+@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code_of(page), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("census_dynamics", "against pure diffusion"),
+        ("density_from_moments", "rebuilt"),
+        ("gamma_geodesics", ""),
+        ("inverse_ising", "largest standard error: 0.0"),
+        ("jaynes_die", "0.34749"),
+        ("many_devices", "solved on"),
+        ("mete_dynamics", "by Fokker-Planck"),
+        ("reweighting", "effective sample size"),
+    ],
+)
+def test_an_example_runs(name, words, tmp_path, monkeypatch, capsys):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [name])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert words in capsys.readouterr().out if words else (tmp_path / f"{name}.png").exists()
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([\w/.]+)[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_catalogue_table_matches_the_registry():
+    text = (ROOT / "docs/catalogue.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(.*?)` \|(.*?)\|(.*?)\|", text, re.MULTILINE)
+    assert sorted(name for name, *_ in rows) == sorted(CASES)
+    for name, settings, parameters in rows:
+        constructor = ig.families.registry._CONSTRUCTORS[name]
+        assert settings.strip() == ", ".join(inspect.signature(constructor).parameters)
+        assert parameters.strip() == ", ".join(constructor(**CASES[name].settings).everyday)
+
+
+def test_the_api_reference_is_current():
+    built = runpy.run_path(str(ROOT / "docs/build_api.py"))["reference"]()
+    assert built == (ROOT / "docs/api.md").read_text("utf-8"), "run python docs/build_api.py"
