@@ -1,6 +1,7 @@
 """Writes api.md from the docstrings."""
 
 import inspect
+import re
 from pathlib import Path
 
 import igeom as ig
@@ -19,7 +20,8 @@ def signature(function):
     """Without annotations, whose text changes with the versions of Python and JAX."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     plain = [p.replace(annotation=p.empty) for p in parameters]
-    return str(inspect.Signature(plain)).replace(repr(ig.Mean), "Mean")
+    text = str(inspect.Signature(plain)).replace(repr(ig.Mean), "Mean")
+    return re.sub(r"<function .*? at 0x\w+>", "...", text)
 
 
 def describe(name, thing):

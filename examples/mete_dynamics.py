@@ -20,7 +20,7 @@ def to_point(logs):
     return ig.Mean([abundance, abundance + jnp.exp(logs[1])])
 
 
-grid = np.linspace(-8, 5.5, 91), np.linspace(2.5, 8.5, 61)
+grid = np.linspace(-5, 8, 91), np.linspace(2.5, 8.5, 61)
 law = ig.dynamics.fokker_planck(family, start, [0.3], grid, to_point)
 cells = np.asarray(law.points.value)
 

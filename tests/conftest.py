@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from importlib.metadata import version
@@ -14,6 +15,8 @@ QUICK = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=
 if version("jaxlib").startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
+
+gc.set_threshold(100_000)  # tracing makes many objects and few cycles
 
 settings.register_profile(
     "igeom",

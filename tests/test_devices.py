@@ -65,10 +65,12 @@ def finish(*processes):
             process.communicate()
 
 
+@pytest.mark.slow
 def test_sharded_input_gives_sharded_output():
     finish(start(SHARDED, devices=4))
 
 
+@pytest.mark.slow
 def test_two_processes_each_hold_half_a_table():
     if not socket.gethostbyname(socket.gethostname()).startswith("127."):
         pytest.skip("JAX's collectives listen at this host's name, which is not on loopback")

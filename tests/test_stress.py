@@ -37,6 +37,7 @@ def identities(family, points):
 @pytest.mark.parametrize("kind", ["potential", "table"])
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10**6), spread=st.floats(0, 6))
+@pytest.mark.slow
 def test_identities_on_random_families(kind, seed, spread):
     random = np.random.default_rng(seed)
     rows, scales = random.normal(size=(9, 2)), 10 ** random.uniform(-spread, spread, 2)
@@ -86,10 +87,11 @@ OF_SETS = unary(ig.frechet_mean, ig.bregman_centroid) | {
 
 
 @pytest.mark.parametrize("name", CALLS | OF_SETS)
+@pytest.mark.slow
 def test_bad_points_are_refused_and_empty_batches_pass(name):
     function = (CALLS | OF_SETS)[name]
     for bad in np.nan, np.inf, -np.inf, 0, 1:
-        with pytest.raises(ig.DomainError, match=r"row (0|1)"):
+        with pytest.raises(ig.DomainError, match=r"row \(?[01]"):
             function(ig.Natural([[-1], [bad]]))
     for wrong in ig.Natural(-np.ones((2, 3))), -np.ones((2, 1)):
         with pytest.raises(ig.UsageError):

@@ -107,7 +107,7 @@ _MESSAGES = {
     ),
     Status.BAD_POTENTIAL: "the potential's gradient is not finite somewhere on the path.",
     Status.STUCK: (
-        "the path is stuck: step after step would leave the family, or the range of float64. "
+        "the path is stuck: it leaves the range of float64, or every step leaves the family. "
         "Use a smaller dt, a gentler potential or a shorter time."
     ),
     Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",

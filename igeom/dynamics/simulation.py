@@ -126,11 +126,11 @@ def _path(
 
     def move(state: _State, dt: Array) -> _State:
         step_key = jax.random.fold_in(key, state.steps)
-        walker, accepted, finite = advance(family, model, state.walker, state.time, dt, step_key)
+        walker, accepted, sound = advance(family, model, state.walker, state.time, dt, step_key)
         streak = jnp.where(accepted, 0, state.streak + 1)
         status = first_failure(
             state.status,
-            require(finite, Status.BAD_POTENTIAL),
+            sound,
             require(streak < _MAX_REJECTED, Status.STUCK),
         )
         counters = state.steps + 1, state.rejected + ~accepted, streak

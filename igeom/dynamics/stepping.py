@@ -73,7 +73,7 @@ def set_out(family: Family, p: Point) -> tuple[Walker, Array]:
 def advance(
     family: Family, model: Model, walker: Walker, time: Array, dt: Array, key: Array
 ) -> tuple[Walker, Array, Array]:
-    """The walker after a step, whether the step was accepted, and whether the force is finite."""
+    """The walker after a step, whether the step was accepted, and a Status."""
     x, y, whitener = walker
 
     def raised(covector: Array) -> Array:
@@ -101,10 +101,13 @@ def advance(
 
     _, new_y, matrix = family.derivatives(new_x)
     hessian = factor(matrix)
-    accepted = inside & (hessian.inflation <= MAX_INFLATION) & jnp.all(hessian.scale > 1e-150)
+    accepted = inside & (hessian.inflation <= MAX_INFLATION)
     moved = Walker(new_x, new_y, hessian.whitener)
     walker = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), moved, walker)
-    return walker, accepted, jnp.all(jnp.isfinite(force))
+    # The end of float64's range must not pass for a reflecting edge.
+    in_range = ~accepted | jnp.all((hessian.scale > 1e-100) & (hessian.scale < 1e100))
+    finite = require(jnp.all(jnp.isfinite(force)), Status.BAD_POTENTIAL)
+    return walker, accepted, first_failure(finite, require(in_range, Status.STUCK))
 
 
 def _step(
@@ -112,6 +115,6 @@ def _step(
 ) -> tuple[Partly, Array]:
     walker, status = set_out(family, p)
     key = jax.random.wrap_key_data(key, impl=generator)
-    walker, accepted, finite = advance(family, model, walker, time[0], dt[0], key)
+    walker, accepted, sound = advance(family, model, walker, time[0], dt[0], key)
     point, _ = walker.member(family).point(type(p))
-    return Partly(point, ~accepted), first_failure(status, require(finite, Status.BAD_POTENTIAL))
+    return Partly(point, ~accepted), first_failure(status, sound)

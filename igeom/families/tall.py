@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SAMPLE = 800  # rows for each column
-_CHUNK = 2**16  # entries that stay in the cache between two products
-_GOAL = 3e-12  # in standard deviations
+_SAMPLE = 1200  # rows for each column
+_CHUNK = 2**17  # entries that stay in the cache between two products
+_GOAL = 4e-11  # in standard deviations
 
 
 class Tilt(NamedTuple):
@@ -47,6 +47,7 @@ def _descend(
     goal: float,
 ) -> Tilt | None:
     stride, lowest, step = -(-len(table) // len(sample)), np.inf, 0 * theta
+    history: list[tuple[np.ndarray, np.ndarray]] = []
     for count in range(30):
         levels, log_z, error = _read(table, origin, log_prior, theta)
         objective, error = log_z - theta @ (target - origin), error - (target - origin)
@@ -55,7 +56,7 @@ def _descend(
             if count == 0:
                 return None
             continue
-        if count < 3 or stride == 1:
+        if stride == 1 or not history:
             shares = np.exp(levels[::stride] - log_z) * stride
             spread = (root := np.sqrt(shares)[:, None] * (sample - error)).T @ root
             sd = np.sqrt(np.diagonal(spread))
@@ -67,7 +68,15 @@ def _descend(
                 return None
         lowest, step = objective, -np.linalg.solve(spread / sd / sd[:, None], error / sd) / sd
         if -step @ error <= goal**2:
+            if history and np.abs(sample @ (theta - history[0][0])).max() > 0.5:
+                return None  # the Hessian is out of date, as it would be on the way to an edge
             return Tilt(theta, np.exp(levels - log_z), objective, np.max(np.abs(error) / sd))
+        if stride > 1 and -step @ error < 1e-4:
+            # Anderson's mixing of the steps so far makes up for the sample's error.
+            history.append((theta + step, step * sd))
+            ends, moves = map(np.array, zip(*history, strict=True))
+            mixture = np.linalg.lstsq((moves[:-1] - moves[-1]).T, -moves[-1])[0]
+            step = step + mixture @ (ends[:-1] - ends[-1])
         theta = theta + step
     return None
 

@@ -24,7 +24,7 @@ from igeom.numerics.batching import Spread, in_any_row, map_rows, on_each_device
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
 
-_LARGE_BATCH = 1000
+_LARGE_BATCH = 5000
 
 Fields = dict[str, Array]
 

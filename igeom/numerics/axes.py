@@ -170,7 +170,7 @@ class IntegerAxis(Axis):
 @cache
 def _lobatto(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     legendre, core = np.polynomial.legendre, size - 2
-    t = np.r_[-1, legendre.Legendre.basis(core - 1).deriv().roots(), 1]
+    t = np.r_[-1, legendre.Legendre.basis(core - 1).deriv().roots().real, 1]
     t = (t - t[::-1]) / 2
     to_series = np.linalg.inv(legendre.legvander(t, core - 1) * np.sqrt(2 * np.arange(core) + 1))
     rows = np.insert(to_series, [1, core - 1], 0, axis=1)

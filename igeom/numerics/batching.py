@@ -27,7 +27,8 @@ def map_rows(
     if not shape:
         return function(*rows)
     count = math.prod(shape)
-    budget = 2**15 if jax.default_backend() == "cpu" else 2**24
+    # On a CPU, longer chunks of small rows are split among threads at a loss.
+    budget = min(2**15, 512 * row_size) if jax.default_backend() == "cpu" else 2**24
     chunks = -(-count // max(1, min(most, budget // row_size)))
     flat = jax.tree.map(lambda leaf: leaf.reshape(count, *leaf.shape[len(shape) :]), rows)
     if chunks <= 1:

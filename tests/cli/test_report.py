@@ -35,6 +35,7 @@ def test_groups_as_json_csv_and_text(census):
     assert "No solution: METE needs" in run(census, "--by", "site").stdout
 
 
+@pytest.mark.slow
 def test_a_report_keeps_names_as_text(census):
     page = census.with_name("out.html")
     assert run(census, "--by", "site", "--report", page).exit_code == 0

@@ -57,6 +57,7 @@ def test_beta_metric_at_one_one():
     close(ig.metric(BETA, ig.Natural([0, 0])), one * np.eye(2) - two)
 
 
+@pytest.mark.slow
 def test_cumulants_of_high_order():
     with mp.workdps(60):
         wanted = mp.diff(lambda t: mp.log(1 + mp.exp(t)), 0.3, 14)

@@ -20,12 +20,14 @@ def test_a_coin_agrees_with_its_ensemble_and_then_settles():
     close(found.expect(np.square)[2], [0.336674183407916], 1e-4)
 
 
+@pytest.mark.slow
 def test_three_states_reach_the_stationary_law():
     grid = [np.linspace(-20, 20, 81)] * 2
     found = fokker_planck(get("categorical", k=3), ig.Natural([2, -1]), [30], grid)
     close(found.expect(lambda p: p[:, 0] * p[:, 1]), [0.079574472946], 0.01)  # cells are 0.5 wide
 
 
+@pytest.mark.slow
 def test_the_normal_laws_in_the_users_variables():
     def to_point(x):  # sheared, so that the diffusion has a cross term
         mean, sd = x[0] + x[1], jnp.exp(x[1])

@@ -65,18 +65,21 @@ def test_the_three_state_law():
     ],
     ids=["bernoulli", "poisson"],
 )
+@pytest.mark.slow
 def test_stationary_laws_from_psi_alone(family, moments):
     means = simulate(KEY, family, ig.Mean([0.5]), np.arange(21.0), 0.02, 500).points.value[:, 8:]
     assert_mean(means, moments[0])
     assert_mean(means**2, moments[1])
 
 
+@pytest.mark.slow
 def test_the_time_at_which_a_coin_becomes_certain():
     found = simulate(KEY, get("bernoulli"), ig.Mean([0.5]), [80], 0.02, 2000, edges="absorb")
     assert found.stopped.all()
     assert_mean(found.stop_time, 4.6006324057)
 
 
+@pytest.mark.slow
 def test_mete_escapes_in_energy_and_may_hit_the_lambert_edge():
     family, start = get("mete-lambert"), ig.Mean([5, 100])
     found = simulate(KEY, family, start, [3], 0.03, 400, edges="absorb")
@@ -93,6 +96,7 @@ def test_mete_escapes_in_energy_and_may_hit_the_lambert_edge():
     assert_mean(np.log((free[:, 1] - free[:, 0]) / 95), 1, 0.02)
 
 
+@pytest.mark.slow
 def test_paths_differentiate_in_the_start_and_the_potential():
     def end(start, pull):
         def potential(p, t):

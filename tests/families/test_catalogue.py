@@ -73,6 +73,7 @@ def dirichlet_means(alpha):
 
 @pytest.mark.parametrize("by_user", [False, True], ids=["catalogue", "user"])
 @pytest.mark.parametrize("k", [2, 10])
+@pytest.mark.slow
 def test_ten_thousand_dirichlet_inversions(k, by_user):
     alpha = log_uniform(1e-2, 1e4, 10_000, k)
     alpha[0, :2] = 0.05, 500

@@ -22,6 +22,7 @@ def test_a_product_joins_parameters_observations_and_fits():
     close(found["sd_1"], draws[:, 1].std())
 
 
+@pytest.mark.slow
 def test_a_product_may_mix_entropies_and_log_partitions():
     family = ig.families.product(support.POISSON, support.NORMAL_BY_H)
     close(ig.to_mean(family, ig.Natural([1, 0.25, -0.125])).value, [np.e, 1, 5])

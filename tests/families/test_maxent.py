@@ -88,6 +88,7 @@ def test_a_bad_target_names_its_columns(change, words):
 
 
 @pytest.mark.parametrize("square", [12, 12.5], ids=["outside", "edge"])
+@pytest.mark.slow
 def test_a_joint_conflict_names_only_those_in_it(square):
     face, coin = np.repeat(DIE, 2), np.tile([0, 1], 6)
     frame = pd.DataFrame({"face": face, "coin": coin, "square": face**2})
@@ -101,6 +102,7 @@ def test_nearly_collinear_moments():
     close(ig.maxent(powers, p @ powers).probabilities, p, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_wide_table_forms_no_hessian(monkeypatch):
     monkeypatch.setattr("igeom.numerics.tables.scatter_matrix", None)
     random = np.random.default_rng(0)
@@ -139,7 +141,7 @@ def test_bad_input(features, targets, prior, words):
 def test_the_shortcut_for_tall_tables_agrees_and_knows_its_limits(monkeypatch):
     random = np.random.default_rng(0)
     plain, prior = random.exponential(size=(70_000, 3)), random.random(70_000).round(1)
-    features, p = ([*plain, 0, 500, 0]) * [1e-6, 1, 1e6], gibbs(plain, [0.2, -0.5, -2], prior)
+    features, p = (plain + [0, 500, 0]) * [1e-6, 1, 1e6], gibbs(plain, [0.2, -0.5, -2], prior)
     general = ig.maxent(jax.numpy.asarray(features), p @ features, prior)
     with pytest.raises(ig.DomainError, match="column 0 has the target"):
         ig.maxent(features, [features[prior > 0, 0].min(), 501, 1e6], prior)

@@ -28,6 +28,7 @@ def assert_same(family, twin, point, rtol=1e-9):
     close((spread - true_spread) / sd[..., None] / sd[..., None, :], 0, 0, 10 * rtol)
 
 
+@pytest.mark.slow
 def test_gamma_with_its_singularity_and_as_a_distribution():
     family, twin = ig.from_statistics(lambda x: [jnp.log(x), x], HALF_LINE, [0, -1]), get("gamma")
     shape, rate = log_uniform(1e-3, 1e5, 40), log_uniform(1e-9, 1e9, 40, seed=1)
@@ -51,12 +52,14 @@ def test_a_narrow_peak_far_from_the_origin():
     assert_same(family, twin, point)
 
 
+@pytest.mark.slow
 def test_a_singularity_at_an_end_that_is_not_zero():
     family = ig.from_statistics(lambda x: [jnp.log(x), jnp.log1p(-x)], ig.Interval(0, 1), [0, 0])
     a, b = log_uniform(0.01, 1e3, 2, 40)
     assert_same(family, get("beta"), get("beta").point(a=a, b=b))
 
 
+@pytest.mark.slow
 def test_sums_over_all_the_integers():
     family = ig.from_statistics(lambda n: n, ig.Integers(0, np.inf), [0], lambda n: -gammaln(n + 1))
     twin = get("poisson")
@@ -66,6 +69,7 @@ def test_sums_over_all_the_integers():
     assert stats.kstest(law.cdf(draws) - jitter * law.pmf(draws), "uniform").pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_heavy_tails():
     zipf = ig.from_statistics(jnp.log, ig.Integers(1, np.inf), [-2])
     s = np.array([1.01, 1.2, 2, 7])
@@ -75,6 +79,7 @@ def test_heavy_tails():
     close(ig.log_partition(student, ig.Natural(-s[:, None] / 2)), wanted, 0, 1e-9)
 
 
+@pytest.mark.slow
 def test_two_modes():
     family = ig.from_statistics(lambda x: x ** jnp.arange(1, 5), LINE, [0, 0, 0, -1])
     wells = [(-2, 2, 10), (-30, 30, 0.5), (1, 1000, 1e-7), (10, 12, 100)]
@@ -88,6 +93,7 @@ def test_two_modes():
     close(ig.log_partition(family, ig.Natural(theta)), np.array(wanted, float), 1e-12, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_narrow_bump_in_the_prior_and_jumps_in_the_statistics():
     def log_prior(x):
         return jnp.logaddexp(-(x**2) / 2, -(((x - 300) / 0.05) ** 2) / 2)
@@ -105,6 +111,7 @@ def test_a_small_exact_mete():
     assert_same(family, get("mete", N=16, E=64), point)
 
 
+@pytest.mark.slow
 def test_a_correlated_normal_in_the_plane():
     family = ig.from_statistics(
         lambda x, y: [x, y, x * x, x * y, y * y], (LINE, LINE), [0, 0, -0.5, 0, -0.5]
@@ -114,6 +121,7 @@ def test_a_correlated_normal_in_the_plane():
     assert_same(family, twin, twin.point(mean=[[0, 0], [1, -2], [100, 3]], cov=covs))
 
 
+@pytest.mark.slow
 def test_three_ranges():
     support = ig.Integers(0, 3), HALF_LINE, ig.Interval(0, 1)
     family = ig.from_statistics(lambda n, x, u: [x * (1 + n), x * u], support, [-1, 0])

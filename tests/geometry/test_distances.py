@@ -64,6 +64,7 @@ def test_the_sphere_up_to_its_edges():
     close(ig.distance(ig.from_table(np.eye(3)[:, :2]), *ends), sphere_distance(p, q), 1e-8)
 
 
+@pytest.mark.slow
 def test_the_shortest_of_several_geodesics():
     # In Curie and Weiss's magnet one geodesic crosses the phase transition, and another rounds it.
     up = np.arange(61)
@@ -74,6 +75,7 @@ def test_the_shortest_of_several_geodesics():
     assert d[0, 1] <= np.nanmin(d[0, 2:] + d[1, 2:]) * (1 + 1e-8)
 
 
+@pytest.mark.slow
 def test_many_dimensions():
     family, random = get("multivariate-normal", d=5), np.random.default_rng(0)
     first, second = (a @ a.T + np.eye(5) / 4 for a in random.normal(size=(2, 5, 5)))
@@ -84,6 +86,7 @@ def test_many_dimensions():
     close(ig.distance(family, p, q), [np.linalg.norm(np.log(ratios)) / 2**0.5, 3.1329316711], 1e-9)
 
 
+@pytest.mark.slow
 def test_a_family_from_statistics():
     family = ig.from_statistics(lambda x: [jnp.log(x), x], ig.Interval(0, np.inf), [0, -1])
     close(ig.distance(family, gamma_natural(2, 3), gamma_natural(5, 1)), 3.083191232113, 1e-8)
@@ -101,6 +104,7 @@ def test_mete(model, wanted):
     close(ig.distance(get(model), p, q), wanted, 1e-9)
 
 
+@pytest.mark.slow
 def test_closed_forms_match_the_generic_solver():
     parts = [
         get("bernoulli"), get("binomial", n=7), get("categorical", k=3), get("poisson"),
@@ -117,6 +121,7 @@ def test_closed_forms_match_the_generic_solver():
     close(ig.distance(family, p, q), path.length, 1e-9)
 
 
+@pytest.mark.slow
 def test_derivatives_in_both_ends():
     def squared(theta, other):
         return ig.distance(support.NORMAL, ig.Natural(theta), ig.Natural(other)) ** 2
@@ -131,6 +136,7 @@ def test_derivatives_in_both_ends():
     close(jax.jit(jax.hessian(squared))(p, q), jax.jit(jax.hessian(closed))(p, q), 1e-6)
 
 
+@pytest.mark.slow
 def test_a_derivative_in_the_familys_own_numbers():
     def length(n):
         family = ig.from_log_partition(lambda theta: n * jnp.exp(theta), 0)
@@ -139,6 +145,7 @@ def test_a_derivative_in_the_familys_own_numbers():
     close(jax.jit(jax.grad(length))(9.0), 1 / 3, 1e-8)
 
 
+@pytest.mark.slow
 def test_pairwise_distances_with_progress(monkeypatch):
     shape = log_uniform(0.5, 5, 7)
     points = gamma_natural(shape, shape)

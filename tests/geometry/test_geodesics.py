@@ -21,17 +21,20 @@ def test_a_path_on_the_sphere_is_a_great_circle():
 
 
 @pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.slow
 def test_exp_inverts_log_and_transport_keeps_the_velocity(alpha):
     v = ig.log(GAMMA, P, Q, alpha)
     close(ig.exp(GAMMA, P, v, alpha).value, Q.value, 1e-7)
     close(ig.transport(GAMMA, P, Q, v, alpha), -ig.log(GAMMA, Q, P, alpha), 1e-7)
 
 
+@pytest.mark.slow
 def test_levi_civita_transport_is_an_isometry():
     carried = np.array([ig.transport(GAMMA, P, Q, v) for v in np.eye(2)])
     close(carried @ ig.metric(GAMMA, Q) @ carried.T, ig.metric(GAMMA, P), 1e-8)
 
 
+@pytest.mark.slow
 def test_an_alpha_geodesic_solves_its_equation():
     p, q = ig.Mean([0, 1]), ig.Mean([1, 5])
     symbols = jax.jit(lambda mean: ig.christoffel(NORMAL_BY_H, ig.Mean(mean), -0.6))
@@ -45,6 +48,7 @@ def test_an_alpha_geodesic_solves_its_equation():
 
 
 @pytest.mark.parametrize("alpha", [1, -1])
+@pytest.mark.slow
 def test_flat_geodesics_are_lines(alpha):
     kind, ends = (
         (ig.Natural, [[0, -0.5], [0, -50]]) if alpha == 1 else (ig.Mean, [[0, 1], [0, 0.01]])

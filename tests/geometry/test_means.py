@@ -9,6 +9,7 @@ from tests.support import CATEGORICAL, GAMMA, POISSON, close, gamma_natural, log
 get = ig.families.get
 
 
+@pytest.mark.slow
 def test_the_frechet_mean_of_two_lies_on_their_geodesic():
     points = gamma_natural(np.array([0.3, 80.0]), np.array([20.0, 0.5]))
     mean = ig.frechet_mean(GAMMA, points, [3, 1])

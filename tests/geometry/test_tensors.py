@@ -62,7 +62,8 @@ def test_reference_curvatures(reference):
 
 
 def test_mete_curvatures(reference):
-    states = reference("mete.json")["states"]
+    rows = reference("mete.json")
+    states = [row for row in rows["states"] + rows["fixed_support"] if "scalar_curvature" in row]
     N, E, first, second, R = (
         np.array([state[key] for state in states])
         for key in ("N", "E", "lambda1", "lambda2", "scalar_curvature")

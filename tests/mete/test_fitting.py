@@ -72,6 +72,7 @@ def test_the_fit_meets_the_constraints_summed_directly(N, power, log_excess):
     close(np.average(mean_u, weights=weight) / lambda2, (E - N) / S, 1e-10)
 
 
+@pytest.mark.slow
 def test_no_valid_state_fails():
     N = np.round(log_uniform(2, 1e15, 3000))
     share = log_uniform(1e-9, 1, 3000, seed=1)
@@ -168,7 +169,9 @@ def test_everyday_parameters():
         ig.families.get("mete", N=10.5, E=100)
 
 
-def test_the_shortcut_of_large_batches_changes_nothing():
+@pytest.mark.slow
+def test_the_shortcut_of_large_batches_changes_nothing(monkeypatch):
+    monkeypatch.setattr("igeom.mete.fitting._LARGE_BATCH", 1000)
     S = log_uniform(5, 3000, 1000)
     N = np.round(S * (1 + log_uniform(0.01, 1e9, 1000, seed=1))) + 1
     states = np.array([S, N, N * (1 + log_uniform(1e-4, 1e4, 1000, seed=2))])

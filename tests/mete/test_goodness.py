@@ -30,6 +30,7 @@ def test_a_table_kept_in_stages_is_the_same():
     close([row[:50] for row in staged], whole)
 
 
+@pytest.mark.slow
 def test_p_values_are_uniform_under_the_null():
     random, by_abundance, by_rate = np.random.default_rng(0), [], []
     samples = stats.logser(0.9).rvs((60_000, 20), random_state=random)

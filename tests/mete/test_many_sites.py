@@ -52,6 +52,8 @@ def test_a_matrix_as_a_frame(text, index_col):
     [
         (",oak,ash,elm\nnorth,1,0,2\nsouth,4,4,0\n", "--layout species-in-rows"),
         (BY_SITE.replace("9", "many"), "row 4, column 'Pinus alba' holds 'many'"),
+        (BY_SITE.replace(",5,", ",5 ind,").replace(",0,,", ",0 ind,,"), "holds '5 ind'"),
+        ("site,a,b,c,d\n1,1,0.5,0,2\n2,0,2.5,3,1\n", "part the counts under 'a'"),
         (BY_SITE.replace("9", "-9"), "negative"),
         (BY_SPECIES + "Acer rubrum,1,0,0\n", "'Acer rubrum' more than once"),
     ],
@@ -81,6 +83,7 @@ def test_portal_by_year_shares_one_energy_unit(census_file):
     close(table[["S", "N", "E"]], wanted, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_group_without_a_solution_does_not_stop_the_rest():
     frame = pd.DataFrame({
         "site": ["b10"] * 3 + ["B2", "b2", "c", "d"], "species": list("xyzxyxx"),

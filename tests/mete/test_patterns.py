@@ -111,6 +111,7 @@ def test_scaling_up_and_down(reference):
         ig.mete.downscale(20, 30, 6)
 
 
+@pytest.mark.slow
 def test_a_vast_community_costs_no_more_nodes():
     fit = ig.mete.fit(1000, 1e12)
     close(fit.sar(0.5) + fit.ear(0.5), 1000, 1e-11)

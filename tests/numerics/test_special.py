@@ -25,6 +25,7 @@ def test_log_gamma():
 
 
 @pytest.mark.parametrize("order", [0, 0.5, 20, 149])
+@pytest.mark.slow
 def test_log_bessel(order):
     squares = [0, 1e-6, 3, 275, 277, 675, 677, 1e4, 1e10]
     with mp.workdps(30):
@@ -37,6 +38,7 @@ def test_log_bessel(order):
 
 
 @pytest.mark.parametrize("s", [1.1, 2.5, 12])
+@pytest.mark.slow
 def test_gas_functions(s):
     def exact(sign, mus):
         values = [[sign * mp.polylog(s - k, sign * mp.exp(mu)) for k in range(5)] for mu in mus]

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from igeom.mete.census.errors import CensusError
+from igeom.mete.census.errors import CensusError, quoted
 from igeom.mete.census.names import MISSING, describes_a_site, is_total, role_of, tidy
 
 LAYOUTS = ("list", "species-in-rows", "species-in-columns")
 
-_COUNT = re.compile(r"-?\d+([ ,.']\d{3})*([.,]0+)?")
+_COUNT = re.compile(r"-?\d+([ ,.']\d{3})*([.,]0+)?( ?[a-z%]{1,8}\.?)?")  # perhaps with a unit
 _NUMBERED = re.compile(r"(?P<stem>.*?)[ _.-]*\d+[a-z]?", re.IGNORECASE)
 _BINOMIAL = re.compile(r"[A-Z][a-z]*\.?[ ._][a-z]{2,}.*")
 
@@ -57,7 +57,8 @@ def assign_roles(header: Sequence[str], body: Rows, wanted: Wanted) -> dict[int,
         return roles
     body = [row for row in body if "".join(row).strip()]
     columns = [[tidy(row[i]) if i < len(row) else "" for row in body] for i in range(len(header))]
-    cells = _longest_run(header, columns, roles)
+    runs = _runs_of_counts(header, columns, roles)
+    cells = max(runs, key=len, default=[])
     labels = [label.casefold() for label in columns[species or 0] if label]
 
     layout = wanted.layout
@@ -83,6 +84,12 @@ def assign_roles(header: Sequence[str], body: Rows, wanted: Wanted) -> dict[int,
         layout = "species-in-columns" if across > down else "species-in-rows"
     if not cells or layout is None:
         return roles
+    if len(runs) > 1:
+        before, after = (quoted(tidy(header[i])) for i in (runs[0][-1], runs[1][0]))
+        raise CensusError(
+            f"Other columns part the counts under {before} from those under {after}. Remove any "
+            "that are not counts, or name the one that identifies species with --species."
+        )
     kept = {i: role for i, role in roles.items() if role not in ("doubtful count", "count")}
     if layout == "species-in-columns":
         if cells[0] == 1 and 0 not in kept and _is_first_species(header[0], columns[0]):
@@ -108,7 +115,9 @@ def _holds_counts(cells: Sequence[str]) -> bool:
     return 2 * sum(bool(_COUNT.fullmatch(cell)) for cell in filled) >= len(filled)
 
 
-def _longest_run(header: Sequence[str], columns: Rows, roles: Mapping[int, str]) -> list[int]:
+def _runs_of_counts(
+    header: Sequence[str], columns: Rows, roles: Mapping[int, str]
+) -> list[list[int]]:
     """The columns of counts. Totals and columns without a heading are passed over."""
 
     def is_cell(i: int) -> bool:
@@ -118,9 +127,7 @@ def _longest_run(header: Sequence[str], columns: Rows, roles: Mapping[int, str])
         return not described and _holds_counts(columns[i])
 
     candidates = [i for i in range(1, len(header)) if header[i].strip() and not is_total(header[i])]
-    runs = [list(run) for counts, run in groupby(candidates, is_cell) if counts]
-    longest = max(runs, key=len, default=[])
-    return [i for run in runs for i in run if i >= longest[0]]
+    return [list(run) for counts, run in groupby(candidates, is_cell) if counts]
 
 
 def _species_likeness(labels: Sequence[str]) -> int:
