@@ -28,7 +28,7 @@ def main():
     on_device = jax.device_put(features)
     times("1,000,000 x 50 by the general route", *timed(lambda: ig.maxent(on_device, targets))[:2])
     memory = peak_memory("from benchmarks.maxent import *; ig.maxent(*table(10**6, 50))")
-    bare = peak_memory("from benchmarks.maxent import *; ig.maxent(*table(1000, 50))")
+    bare = peak_memory("from benchmarks.maxent import *")
     report(
         "memory at 1e6 x 50, the table included, over its size", (memory - bare) / 4e8, at_most=3
     )

@@ -27,7 +27,8 @@ def signature(function):
 def describe(name, thing):
     text = inspect.cleandoc(thing.__doc__ or "")
     if not inspect.isclass(thing):
-        return f"### `{name}{signature(thing)}`\n\n{text.replace('Args:', '')}"
+        text = re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", text.replace("Args:\n", ""), flags=re.M)
+        return f"### `{name}{signature(thing)}`\n\n{text}"
     fields = ", ".join(f"`{field}`" for field in getattr(thing, "__dataclass_fields__", ()))
     parts = [
         f"### `{name}`",

@@ -26,10 +26,10 @@ cells = np.asarray(law.points.value)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 for ax in left, right:
-    ax.set(xscale="log", yscale="log", xlim=(1.2, 80), ylim=(30, 2500), xlabel="N/S", ylabel="E/S")
+    ax.set(xscale="log", yscale="log", xlim=(1, 200), ylim=(20, 3000), xlabel="N/S", ylabel="E/S")
 left.set_title("Twelve paths over the entropy")
 left.plot(*paths[:12].T, linewidth=0.7)
-ig.plot.entropy(family, coordinates=ig.Mean, ax=left, cmap="Greys", alpha=0.6)
+ig.plot.entropy(family, coordinates=ig.Mean, ax=left, cmap="Greys", vmin=5, vmax=16)
 right.set_title("At time 0.3: the density, and 300 paths' ends")
 right.contourf(cells[..., 0], cells[..., 1], law.density[0], 12, cmap="Blues")
 right.plot(*paths[:, -1].T, ".", color="C1", markersize=3)

@@ -29,10 +29,11 @@ from igeom.families.maxent import MaxEnt, maxent
 from igeom.families.statistics import from_statistics
 from igeom.families.supports import Integers, Interval
 from igeom.families.table import from_table
+from igeom.geometry.centroids import Clusters, bregman_centroid, kmeans
 from igeom.geometry.distances import distance, pairwise_distances
 from igeom.geometry.divergences import bhattacharyya, chernoff, hellinger, jeffreys, kl, renyi
+from igeom.geometry.frechet import frechet_mean
 from igeom.geometry.geodesics import Geodesic, exp, geodesic, log, transport
-from igeom.geometry.means import Clusters, bregman_centroid, frechet_mean, kmeans
 from igeom.geometry.projections import e_projection, m_projection, natural_gradient
 from igeom.geometry.tensors import (
     amari_chentsov,

@@ -30,6 +30,8 @@ from igeom.geometry.tensors import orthonormal_ricci, skewness_at
 
 
 class DynamicsFit(eqx.Module):
+    """The result of `fit`, with standard errors from the observed information."""
+
     rate: Array  # entropic time per unit of the series' time
     strength: Array  # 0 is pure diffusion, and 1 the entropic dynamics
     rate_error: Array

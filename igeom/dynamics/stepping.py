@@ -23,6 +23,8 @@ from igeom.numerics.linalg import MAX_INFLATION, factor, matvec
 
 
 class Step(NamedTuple):
+    """The `point` after a step, and whether the step was `rejected`."""
+
     point: Point
     rejected: Array
 

@@ -23,6 +23,8 @@ MAX_RATES_DRAWN = 1e10  # replicates times N
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
+    """Two statistics of the census, and how they stand among the replicates."""
+
     p_value: float  # two-sided, of the log-likelihood
     log_likelihood: float
     null_mean: float

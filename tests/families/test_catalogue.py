@@ -67,6 +67,18 @@ def test_battery(name):
     assert np.all(np.abs(products.mean(0) - covariance) <= 4.5 * products.std(0) / DRAWS**0.5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.log_prob])
+def test_a_fit_recovers_the_parameters_within_its_errors(name):
+    family, truth = get(name, **CASES[name].settings), CASES[name].parameters
+    found = ig.fit(family, ig.sample(KEY, family, family.point(**truth), (DRAWS,)))
+    for key, value in truth.items():
+        assert np.all(
+            np.abs(found.parameters[key] - np.array(value)) <= 4.5 * found.parameter_errors[key]
+        )
+        assert np.all(found.parameter_errors[key] < 0.03 * (1 + np.abs(value)))
+
+
 def dirichlet_means(alpha):
     return special.digamma(alpha) - special.digamma(alpha.sum(-1, keepdims=True))
 
