@@ -41,9 +41,9 @@ def remembered(function: Callable[[str, Any], Any], option: str, array: np.ndarr
     what = function.__name__, option, array.shape, jax.__version__, jax.default_backend()
     path = _folder / f"{hashlib.sha256(sources + repr(what).encode()).hexdigest()}.traced"
     with suppress(OSError):
-        checksum, program = (stored := path.read_bytes())[:32], stored[32:]
+        checksum, program = (stored := path.read_bytes())[:32], bytearray(stored[32:])
         if hashlib.sha256(program).digest() == checksum:
-            return export.deserialize(bytearray(program)).call(array)
+            return export.deserialize(program).call(array)
     program = export.export(jax.jit(partial(function, option)))(array).serialize()
     with suppress(OSError), tempfile.TemporaryDirectory(dir=_folder) as scratch:
         (draft := Path(scratch) / "draft").write_bytes(hashlib.sha256(program).digest() + program)

@@ -102,7 +102,8 @@ def results_of(found: Fit) -> Record:
 
 
 def _numbers(model: str, state: Array) -> tuple[Record, Record, Record]:
-    S, N, E = (*state, None)[:3]
+    given: Any = (*state, None)
+    S, N, E = given[:3]
     return _arrays(fit(S, N, E, model)), _arrays(closed_form(S, N, E)), cross_check(S, N, E)
 
 

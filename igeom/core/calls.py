@@ -100,7 +100,7 @@ def _compiled(
     def run_all(common: tuple[Any, Any], batch: tuple[Any, Any]) -> tuple[Any, Array]:
         here = jax.tree.leaves(batch)[0].shape[: len(shape)]
 
-        def one(own: Family | None, row: tuple[Any, ...]) -> tuple[Any, Array]:
+        def one(own: Any, row: tuple[Any, ...]) -> tuple[Any, Array]:
             return run(common[0] or own, common[1], *row)
 
         results = map_rows(one, batch, here, size, most)
