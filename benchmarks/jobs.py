@@ -11,7 +11,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from benchmarks import inputs
 from benchmarks.harness import timed
@@ -111,7 +111,11 @@ def errors(job, found):
     if job["kind"] == "invert":
         return np.abs(found / parameters(job) - 1).max(axis=1)
     if job["kind"] == "chernoff":
-        return np.abs(np.ravel(found) / 0.115543322252 - 1)
+        # The log of the integral of N(0, 1)^a N(1, 2)^(1 - a), at its least.
+        overlap = optimize.minimize_scalar(
+            lambda a: -a * (1 - a) / (2 + 2 * a) - np.log((1 + a) / 2**a) / 2, (0.3, 0.7)
+        )
+        return np.abs(np.ravel(found) / -overlap.fun - 1)
     if job["kind"] == "maxent":
         features, targets = inputs.table(10**6, 50)
         return np.abs(found @ features - targets).max(keepdims=True)

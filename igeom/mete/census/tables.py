@@ -7,7 +7,6 @@ import warnings
 import zipfile
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -201,7 +200,7 @@ def _collect(
 
     stores: list[tuple[int, dict[str, int], array]] = [(i, {}, array("i")) for i in roles]
     numbers = array("i")
-    with progress("Reading", expected) if expected > 10**5 else nullcontext(abs) as report:
+    with progress("Reading", expected) as report:
         for number, row in chain(opening, numbered):
             if row == header or not "".join(row).strip():
                 continue
