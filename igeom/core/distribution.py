@@ -76,6 +76,11 @@ def event_shape(family: Family) -> tuple[int, ...]:
     return family.event_shape
 
 
+def keeps_digits(log_density: Array, log_base: Array, other_terms: Array) -> Array:
+    """True if rounding spares a log-density. A log base is often itself a difference of terms."""
+    return EPS * (8 * jnp.abs(log_base) + other_terms) <= PRECISION * (1 + jnp.abs(log_density))
+
+
 def _located(family: Family, p: Point) -> tuple[tuple[Array, Array], Array]:
     member = locate(family, p)
     return (member.x, member.local.potential(member.x)[None]), member.status
@@ -89,7 +94,7 @@ def _log_prob(family: Family, theta: Array, psi: Array, row: Array) -> tuple[Par
         (theta, observation), psi = moved, family.potential(moved[0])[None]
     t = jnp.where(inside, family.statistics(observation), 0)
     value = jnp.where(inside, base, 0) + dot(theta, t) - psi[0]
-    precise = ~inside | (EPS * dot(jnp.abs(theta), jnp.abs(t)) <= PRECISION * (1 + jnp.abs(value)))
+    precise = ~inside | keeps_digits(value, base, dot(jnp.abs(theta), jnp.abs(t)) + jnp.abs(psi[0]))
     status = first_failure(
         require(~jnp.isnan(row).any(), Status.NOT_FINITE), require(precise, Status.IMPRECISE)
     )

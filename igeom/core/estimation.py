@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
-from igeom.core.calls import attempt, first_row
-from igeom.core.distribution import event_shape
+from igeom.core.calls import Partly, attempt, first_row
+from igeom.core.distribution import event_shape, keeps_digits
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import at_gradient
@@ -26,7 +26,7 @@ class Estimate(eqx.Module):
     covariance: Array  # of the natural parameters
     parameters: dict[str, Array]  # the everyday ones, if the family has any
     parameter_errors: dict[str, Array]
-    log_likelihood: Array
+    log_likelihood: Array  # NaN where rounding would spoil it alone, as with counts of 1e10
     size: Array  # the number of observations: the sum of their weights
 
     def __repr__(self) -> str:
@@ -52,7 +52,7 @@ def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
         raise UsageError(f"There are {count} observations, but weights has shape {weights.shape}.")
     common_shape("the data and the weights", rows.shape[:-1], weights.shape)
     flat = rows.reshape(*rows.shape[:-2], count * rows.shape[-1])
-    estimate, status = attempt(_fit, family, flat, weights, cost=count)
+    (estimate, precise), status = attempt(_fit, family, flat, weights, cost=count)
     if not is_traced((estimate, status)) and status.any():
         index, where = first_row(np.asarray(status) != 0)
         rows = jnp.broadcast_to(rows, status.shape + rows.shape[-2:])[index]
@@ -61,10 +61,11 @@ def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
             family = jax.tree.map(lambda a: jnp.broadcast_to(a, status.shape)[index], family)
         failure = Status(int(status[index]))
         raise failure.error(where + _explain(family, rows.reshape(count, *event), weights, failure))
-    return estimate
+    likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
+    return eqx.tree_at(lambda estimate: estimate.log_likelihood, estimate, likelihood)
 
 
-def _fit(family: Family, flat: Array, weights: Array) -> tuple[Estimate, Array]:
+def _fit(family: Family, flat: Array, weights: Array) -> tuple[Partly, Array]:
     data = flat.reshape(len(weights), *event_shape(family))
     used, size = weights > 0, jnp.sum(weights)
     shares = weights / size
@@ -88,7 +89,9 @@ def _fit(family: Family, flat: Array, weights: Array) -> tuple[Estimate, Array]:
     errors = jax.tree.map(lambda change: jnp.sqrt(jnp.sum(change**2, axis=0)), changes)
     spread, likelihood = changes[0].T @ changes[0], size * (base - entropy)
     estimate = Estimate(Natural(theta), errors[0], spread, parameters, errors[1], likelihood, size)
-    return estimate, first_failure(require(valid, Status.OUTSIDE_DOMAIN), entropy_status)
+    precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
+    status = first_failure(require(valid, Status.OUTSIDE_DOMAIN), entropy_status)
+    return Partly(estimate, precise), status
 
 
 def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:

@@ -24,6 +24,14 @@ def log_beta(a: Array, b: Array) -> Array:
     return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
 
 
+def log_rising(a: Array, k: Array) -> Array:
+    """log Gamma(a + k) - log Gamma(a) for k > -1, without their cancellation when a is large."""
+    z = jnp.maximum(a, _SHIFT + 1)
+    leading = (z - 0.5) * jnp.log1p(k / z) + k * (jnp.log(z + k) - 1)
+    large = leading + stirling_series(0, z + k) - stirling_series(0, z)
+    return jnp.where(a > _SHIFT + 1, large, log_gamma(a + k) - log_gamma(a))
+
+
 def stirling_series(order: int, z: Array) -> Array:
     """That derivative of log Gamma(z) - (z - 1/2) log z + z - log sqrt(2 pi), for z >= 8."""
     series = [b * factorial(2 * k + order) / factorial(2 * k + 2) for k, b in enumerate(_BERNOULLI)]

@@ -187,3 +187,23 @@ def test_observations_outside_the_support_have_no_probability():
 def test_bad_settings_and_parameters(call, words):
     with pytest.raises(ig.DomainError, match=words):
         call()
+
+
+def test_vast_counts_keep_their_digits_or_are_refused():
+    with mp.workdps(40):
+        n, p = mp.mpf(1e12), mp.mpf(1e-12)
+        one_success = float(mp.log(n * p) + (n - 1) * mp.log1p(-p))
+        long_wait = float(mp.log(mp.binomial(2 * n + 1.5, 1.5) * p**2.5) + 2 * n * mp.log1p(-p))
+    trials, waiting = get("binomial", n=1e12), get("negative-binomial", r=2.5)
+    close(ig.log_prob(trials, trials.point(p=1e-12), 1), one_success)
+    close(ig.log_prob(waiting, waiting.point(p=1e-12), 2e12), long_wait)
+    with pytest.raises(ig.DomainError, match="rounding"):
+        ig.log_prob(trials, trials.point(p=0.5), 5e11)
+    found = ig.fit(trials, [5e11, 5e11 + 1e5])
+    close(found.parameters["p"], 0.50000005)
+    assert np.isnan(found.log_likelihood)
+
+
+def test_a_direction_too_sharp_for_its_variance_is_refused():
+    with pytest.raises(ig.DomainError, match="rounding"):
+        ig.covariance(get("von-mises"), ig.Natural([1e13, 0]))

@@ -11,6 +11,7 @@ from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY
 from igeom.families.catalogue.entry import SLACK, Entry, is_count, setting, size, supported
 from igeom.numerics import sampling
+from igeom.numerics.gamma import log_rising
 from igeom.numerics.linalg import norm
 from igeom.numerics.special import log_log_series, log_one_minus_exp, log_sum_exp, softplus
 
@@ -45,7 +46,7 @@ class Trials(Count):
 
     def log_base(self, observation: Array) -> Array:
         both = jnp.array([observation, self.trials - observation])
-        return supported(is_count(both), gammaln(self.trials + 1) - gammaln(both + 1).sum())
+        return supported(is_count(both), _log_arrangements(both))
 
     def from_everyday(self, p: Array) -> Array:
         return logit(p)[None]
@@ -141,7 +142,7 @@ class Multinomial(Outcomes):
         return observation[:-1]
 
     def log_base(self, observation: Array) -> Array:
-        ways = gammaln(self.n + 1) - gammaln(observation + 1).sum()
+        ways = _log_arrangements(observation)
         return supported(is_count(observation) & (observation.sum() == self.n), ways)
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
@@ -231,7 +232,7 @@ class NegativeBinomial(Waiting):
         return jnp.sqrt(self.r) * _waiting_distance(x, other)
 
     def log_base(self, observation: Array) -> Array:
-        ways = gammaln(observation + self.r) - gammaln(self.r) - gammaln(observation + 1)
+        ways = _log_arrangements(jnp.array([observation, self.r - 1]))
         return supported(is_count(observation), ways)
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
@@ -263,6 +264,12 @@ class LogSeries(Count):
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.log_series(key, x[0], count)
+
+
+def _log_arrangements(counts: Array) -> Array:
+    """log(n! / (k1! k2! ...)), where n is the sum. The largest factorial is cancelled exactly."""
+    others = jnp.where(jnp.arange(len(counts)) == jnp.argmax(counts), 0, counts)
+    return log_rising(counts.max() + 1, others.sum()) - gammaln(others + 1).sum()
 
 
 def _on_sphere(trials: Array, x: Array, other: Array) -> Array:

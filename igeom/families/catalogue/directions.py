@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.family import Parameter
+from igeom.core.errors import Status, first_failure, require
+from igeom.core.family import Family, Parameter
 from igeom.core.parameters import REAL
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
 from igeom.numerics import sampling
@@ -20,6 +21,11 @@ class Directions(Entry):
 
     def potential(self, x: Array) -> Array:
         return len(x) / 2 * log(2 * pi) + log_bessel(len(x) / 2 - 1, jnp.sum(x * x))
+
+    def near(self, x: Array) -> tuple[Family, Array]:
+        # The variance along the mean is a difference of terms that are kappa times as large.
+        precise = require(jnp.sum(x * x) <= 1e20, Status.IMPRECISE)
+        return self, first_failure(super().near(x)[1], precise)
 
     def reaches(self, y: Array) -> Array:
         return jnp.sum(y * y) < 1
