@@ -47,6 +47,10 @@ class Status(IntEnum):
     CONSTRAINTS_UNMET = 18
     BAD_POTENTIAL = 19
     STUCK = 20
+    LOST_DIGITS = 21
+    OTHER_BRANCH = 22
+    NO_SHORTEST = 23
+    BAD_DRAWS = 24
 
     @property
     def message(self) -> str:
@@ -90,6 +94,24 @@ _MESSAGES = {
     Status.IMPRECISE: (
         "the result overflows float64 or is lost in its rounding. "
         "Rescale or centre the statistics, or move away from the edge of the domain."
+    ),
+    Status.LOST_DIGITS: (
+        "your formula loses digits here, or has a kink, so the result cannot be trusted. Look for "
+        "large terms that cancel or overflow. Write them with log1p, expm1 or ig.special, use a "
+        "series near a removable singularity, and measure each variable from near its mean."
+    ),
+    Status.OTHER_BRANCH: (
+        "the point is outside the family's domain: the formula is finite here, but it is not "
+        "convex all the way from the start, so this is another branch of it. Check the values and "
+        "their signs, or make the family with a start in the branch that you mean."
+    ),
+    Status.NO_SHORTEST: (
+        "no geodesic is the shortest path: a way by the edge of the family is shorter. "
+        "ig.distance, called outside jit, says where it meets the edge and bounds its length."
+    ),
+    Status.BAD_DRAWS: (
+        "float64 cannot hold these draws: too many would round onto an end of the support, or "
+        "overflow. Choose less extreme parameters."
     ),
     Status.BAD_SETTINGS: "the family's settings are out of range. Build it eagerly to see which.",
     Status.EDGE: (

@@ -123,6 +123,28 @@ class Family(eqx.Module):
         """Words for a mean that no member has, where the family can name the cause."""
         return None
 
+    # What the engine may take on trust.
+
+    @property
+    def written_by_user(self) -> bool:
+        """True if the potential is a stranger's, so that even its solves need checking."""
+        return not type(self).__module__.startswith("igeom.")
+
+    @property
+    def keeps_digits(self) -> bool:
+        """True if no derivative of the potential cancels, so its rounding need not be measured."""
+        return False
+
+    # A family that a shift of its variable maps onto itself can be centred: see centring.py.
+
+    def location(self, x: Array) -> Any:
+        """The shift that centres the member x, or None if the family has no such symmetry."""
+        return None
+
+    def shifted(self, kind: type[Point], working: Array, by: Any) -> Array:
+        """The working means or natural parameters, with `by` taken from the variable."""
+        return working
+
     # A family with `event_shape` is a distribution, and has log_prob, sample and fit.
 
     @property
@@ -141,6 +163,11 @@ class Family(eqx.Module):
     def draw(self, key: Array, x: Array, count: int) -> Array:
         """`count` observations, along the first axis."""
         raise NotImplementedError
+
+    @property
+    def draws_differentiate(self) -> bool:
+        """True if the derivative of `draw` in x gives that of an expectation."""
+        return False
 
     def recentre(self, x: Array, observation: Array) -> tuple[Array, Array] | None:
         """An x and an observation with the same theta . t - psi, but less cancellation in it."""

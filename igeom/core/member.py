@@ -8,10 +8,9 @@ from jax import Array
 
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
+from igeom.core.legendre import hessian_of, invert
 from igeom.core.points import Mean, Natural, Point
-from igeom.numerics.convex import Outcome, Problem
-from igeom.numerics.inversion import invert_gradient
-from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, factor
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot
 
 PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
 
@@ -71,7 +70,7 @@ class Member(NamedTuple):
         return hessian.inverse(), first_failure(status, invertible)
 
     def hessian(self) -> Factor:
-        return factor(self.local.derivatives(self.x)[2])
+        return hessian_of(self.local, self.x)
 
     def _potential(self) -> tuple[Array, Array]:
         return self.local.potential(self.x), self.status
@@ -126,23 +125,6 @@ def at_gradient(
     The search begins at the family's guess, or at `start`. If it fails, x is `fallback`, where
     one is given, so that derivatives stay finite.
     """
-    possible = require(jnp.all(jnp.isfinite(y)) & family.reaches(y), Status.UNREACHABLE)
-    if start is None:
-        guess = family.guess(jax.lax.stop_gradient(y))
-        start = jnp.where(family.contains(guess), guess, family.start)
-    hopeless = first_failure(family.health(), possible) != int(Status.OK)
-
-    lowest = jax.lax.stop_gradient(family.least_entropy()) - 1e-3
-    problem = Problem(family.potential, family.derivatives, family.contains, y, lowest)
-    solver = family.solver if solver is None else solver
-    x, residual, steps, outcome = invert_gradient(
-        problem, start, hopeless, solver, max_steps, fallback
-    )
+    x, residual, steps, status = invert(family, y, solver, max_steps, start, fallback)
     local, found = family.near(x)
-    status = first_failure(
-        possible,
-        require(outcome != int(Outcome.NO_SOLUTION), Status.UNREACHABLE),
-        require(outcome != int(Outcome.UNFINISHED), Status.NOT_CONVERGED),
-        found,
-    )
-    return Member(family, local, x, y, status, residual, steps)
+    return Member(family, local, x, y, first_failure(status, found), residual, steps)

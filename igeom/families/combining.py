@@ -19,6 +19,7 @@ from igeom.core.domains import Box
 from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family, Parameter, Predicate
 from igeom.core.frames import Frame
+from igeom.core.points import Point
 from igeom.numerics.linalg import norm
 
 
@@ -133,6 +134,28 @@ class Product(Family):
     def near(self, x: Array) -> tuple[Family, Array]:
         parts, statuses = zip(*(part.near(x) for part, x in self._each(x)), strict=True)
         return Product(parts, self.joint_frame), first_failure(*statuses)
+
+    @property
+    def written_by_user(self) -> bool:
+        return any(part.written_by_user for part in self.parts)
+
+    @property
+    def keeps_digits(self) -> bool:
+        return all(part.keeps_digits for part in self.parts)
+
+    def location(self, x: Array) -> Any:
+        each = [part.location(x) for part, x in self._each(x)]
+        return None if all(by is None for by in each) else each
+
+    def shifted(self, kind: type[Point], working: Array, by: Any) -> Array:
+        pairs = zip(self._each(working), by, strict=True)
+        return jnp.concatenate([
+            piece if own is None else part.shifted(kind, piece, own) for (part, piece), own in pairs
+        ])  # fmt: skip
+
+    @property
+    def draws_differentiate(self) -> bool:
+        return all(part.draws_differentiate for part in self.parts)
 
     @property
     def event_shape(self) -> tuple[int, ...] | None:

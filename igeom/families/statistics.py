@@ -34,6 +34,7 @@ class Atoms(Family):
     peak: Array
     offsets: Array
     log_weights: Array
+    keeps_digits = True
 
     def potential(self, x: Array) -> Array:
         slopes = jnp.append(x, 1)
@@ -51,6 +52,7 @@ class FromStatistics(Family):
     verdict: Array
     scalar: bool = eqx.field(static=True)  # an observation is a number, not a vector
     boxes: int = eqx.field(static=True)
+    keeps_digits = True
 
     def potential(self, x: Array) -> Array:
         atoms, status = self.near(x)

@@ -39,6 +39,7 @@ class Table(Family):
     high: Array
     names: tuple[Any, ...] | None = eqx.field(static=True)
     shards: int = eqx.field(static=True)
+    keeps_digits = True
 
     def log_weights(self, x: Array) -> Array:
         return self.features @ (x * self.active) + self.log_prior

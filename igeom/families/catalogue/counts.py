@@ -76,7 +76,7 @@ class Outcomes(Entry):
     """k outcomes. The statistics count all but the last, and theta_i = log(p_i / p_last)."""
 
     k: int = size(2, 5000)
-    guess_is_exact = unique_geodesics = True
+    guess_is_exact = unique_geodesics = keeps_digits = True
 
     @property
     def trials(self) -> Any:

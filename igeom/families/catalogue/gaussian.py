@@ -22,7 +22,7 @@ class Normal(Entry):
 
     interior, bounds = (0, -0.5), (None, [None, 0])
     everyday = {"mean": REAL, "sd": POSITIVE}
-    guess_is_exact = unique_geodesics = True
+    guess_is_exact = unique_geodesics = draws_differentiate = True
 
     def potential(self, x: Array) -> Array:
         return -(x[0] ** 2) / (4 * x[1]) + jnp.log(-pi / x[1]) / 2
@@ -88,6 +88,7 @@ class Quadratic(Entry):
     """theta ends with the coefficients of X_ij, i <= j, in -trace(precision X) / 2."""
 
     d: int = size(1, 64)
+    draws_differentiate = True
 
     @property
     def domain(self) -> Predicate | None:

@@ -21,6 +21,7 @@ class Ising(Entry):
     """n spins of -1 or +1, summed over all 2^n states. t = (s_i, s_i s_j for i < j)."""
 
     n: int = size(1, 16)
+    keeps_digits = True
 
     @property
     def start(self) -> Array:
