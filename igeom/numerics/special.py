@@ -12,31 +12,40 @@ Function = Callable[[Array], Array]
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    """c[0] + c[1] x + c[2] x^2 + ... Each derivative costs one more such evaluation."""
-    return _horner(tuple(map(float, coefficients)), x)
+    """c[0] + c[1] x + c[2] x^2 + ... Each derivative costs one more such evaluation.
+
+    The rounding check takes it for one operation, so use it only where its terms hardly cancel.
+    """
+    return sound_polynomial(tuple(map(float, coefficients)), x)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 @partial(jax.jit, static_argnums=0)
-def _horner(coefficients: tuple[float, ...], x: Array) -> Array:
+def sound_polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     total = jnp.zeros_like(x)
     for coefficient in reversed(coefficients):
         total = total * x + coefficient
     return total
 
 
-@_horner.defjvp
-def _horner_jvp(
+@sound_polynomial.defjvp
+def _polynomial_jvp(
     coefficients: tuple[float, ...], primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
     slopes = tuple(k * c for k, c in enumerate(coefficients))[1:]
-    return _horner(coefficients, *primals), _horner(slopes, *primals) * tangents[0]
+    slope = sound_polynomial(slopes, *primals)
+    return sound_polynomial(coefficients, *primals), slope * tangents[0]
 
 
 def split_at(joint: float, x: Array, below: Function, above: Function) -> Array:
     """below(x) where x < joint, else above(x). The unused formula cannot spoil a derivative."""
     low = x < joint
     return jnp.where(low, below(jnp.where(low, x, joint)), above(jnp.where(low, joint, x)))
+
+
+def magnitude(x: Array) -> Array:
+    """|x|, with the slope 1 at 0: for formulas that are smooth across 0 once put together."""
+    return jnp.where(x < 0, -x, x)
 
 
 def softplus(x: Array) -> Array:
@@ -52,9 +61,15 @@ def log_one_minus_exp(x: Array) -> Array:
 
 def log_sum_exp(terms: Array) -> Array:
     """log(sum(exp(terms))). Measured from the largest term, no variance is a small difference."""
-    is_top = jnp.arange(terms.size).reshape(terms.shape) == jnp.argmax(terms)
-    top = jnp.sum(jnp.where(is_top, terms, 0))
-    return top + jnp.log1p(jnp.sum(jnp.where(is_top, 0, jnp.exp(terms - top))))
+    return log_sum_exp_last(terms.ravel())
+
+
+def log_sum_exp_last(terms: Array) -> Array:
+    """The same along the last axis. Terms may be infinite."""
+    is_top = jnp.arange(terms.shape[-1]) == jnp.argmax(terms, axis=-1, keepdims=True)
+    top = jnp.sum(jnp.where(is_top, terms, 0), axis=-1, keepdims=True)
+    gaps = jnp.where(is_top | jnp.isinf(top), -jnp.inf, terms - top)
+    return top[..., 0] + jnp.log1p(jnp.sum(jnp.exp(gaps), axis=-1))
 
 
 def mean_decay(z: Array) -> Array:
@@ -68,16 +83,15 @@ def log_decay_integral(rate: Array, width: Array) -> Array:
     endless = jnp.isinf(width)
     width, rate_or_one = jnp.where(endless, 1, width), jnp.where(endless, rate, 1)
     z = rate * width
-    finite = jnp.log(width * mean_decay(jnp.where(z < 0, -z, z))) - jnp.where(z < 0, z, 0)
+    finite = jnp.log(width * mean_decay(magnitude(z))) - jnp.where(z < 0, z, 0)
     return jnp.where(endless, -jnp.log(rate_or_one), finite)
 
 
 def log_geometric_sum(rate: Array, last: Array) -> Array:
     """log of the sum of exp(-rate n) over n = 0..last."""
-    size = jnp.where(rate < 0, -rate, rate)
     falling = split_at(
         1.0,
-        size,
+        magnitude(rate),
         lambda r: jnp.log((last + 1) * mean_decay(r * (last + 1)) / mean_decay(r)),
         lambda r: jnp.log1p(-jnp.exp(-r * (last + 1))) - jnp.log1p(-jnp.exp(-r)),
     )
