@@ -6,15 +6,20 @@ from math import log, pi
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from igeom.core.family import Parameter, Predicate
 from igeom.core.parameters import POSITIVE, REAL
+from igeom.core.points import Mean, Natural, Point
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
+from igeom.numerics.compensated import compensated_dot
 from igeom.numerics.gamma import log_gamma
 from igeom.numerics.linalg import norm
 
 Shift = tuple[Array, Callable[[Array], Array]]
+
+_FARTHEST = 4e9  # in standard deviations. Past it, theta's rounding moves a mean by 1e-6 of one.
+_UNROLLED = 4  # sizes for which straight-line code beats LAPACK on batches
 
 
 class Normal(Entry):
@@ -42,7 +47,8 @@ class Normal(Entry):
         return jnp.zeros(())
 
     def from_everyday(self, mean: Array, sd: Array) -> Array:
-        return jnp.array([mean, -0.5]) / sd**2
+        precision = lax.optimization_barrier(1 / sd**2)  # rounded once, so the ratio is the mean
+        return precision * jnp.array([mean, -0.5])
 
     def to_everyday(self, theta: Array) -> dict[str, Array]:
         location, spread = self.everyday
@@ -52,11 +58,21 @@ class Normal(Entry):
         mean, sd = self.to_everyday(x).values()
         return mean + sd * jax.random.normal(key, (count,))
 
+    def location(self, x: Array) -> Array:
+        mean = -x[0] / (2 * x[1])
+        return jnp.where(mean * x[0] < _FARTHEST**2, mean, 0)
+
+    def shifted(self, kind: type[Point], working: Array, by: Array) -> Array:
+        if kind is Mean:
+            return working - by * jnp.array([1, 2 * working[0] - by])
+        return working.at[0].set(compensated_dot(working, jnp.array([1, 2 * by])))
+
     def lowered(self, observation: Array, by: Array) -> Array:
         return observation - by
 
     def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
-        return x.at[0].set(0), self.lowered(observation, -x[0] / (2 * x[1]))
+        mean = lax.stop_gradient(-x[0] / (2 * x[1]))
+        return self.shifted(Natural, x, mean), self.lowered(observation, mean)
 
     def centre(self, data: Array, shares: Array) -> Shift:
         middle = shares @ self.statistics(data)[0]
@@ -144,8 +160,8 @@ class MultivariateNormal(Quadratic):
         return jnp.zeros(())
 
     def from_everyday(self, mean: Array, cov: Array) -> Array:
-        precision = _inverse(cov)
-        return jnp.append(precision @ mean, self.coefficients(precision))
+        coefficients = lax.optimization_barrier(self.coefficients(_inverse(cov)))
+        return jnp.append(compensated_dot(self.precision(coefficients), mean), coefficients)
 
     def to_everyday(self, theta: Array) -> dict[str, Array]:
         cov = _inverse(self.precision(theta))
@@ -156,7 +172,20 @@ class MultivariateNormal(Quadratic):
         return jax.random.multivariate_normal(key, mean, cov, (count,))
 
     def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
-        return x.at[: self.d].set(0), observation - self.to_everyday(x)["mean"]
+        mean = lax.stop_gradient(self.to_everyday(x)["mean"])
+        return self.shifted(Natural, x, mean), observation - mean
+
+    def location(self, x: Array) -> Array:
+        mean = self.to_everyday(x)["mean"]
+        return jnp.where(mean @ x[: self.d] < _FARTHEST**2, mean, 0)
+
+    def shifted(self, kind: type[Point], working: Array, by: Array) -> Array:
+        first = working[: self.d]
+        if kind is Mean:
+            cross = jnp.outer(by, first - by / 2)
+            return working - jnp.append(by, self.triangle(cross + cross.T))
+        rows = jnp.column_stack([first, self.precision(working)])
+        return working.at[: self.d].set(compensated_dot(rows, jnp.append(1, -by)))
 
     def centre(self, data: Array, shares: Array) -> Shift:
         middle = shares @ data
@@ -213,6 +242,10 @@ class Wishart(Quadratic):
 
 def _eliminate(matrix: Array, vector: Array) -> tuple[Array, Array]:
     """log det M and v . M^-1 v. They are NaN unless M is positive definite."""
+    if len(vector) > _UNROLLED:
+        lower = jnp.linalg.cholesky(matrix)
+        white = jax.scipy.linalg.solve_triangular(lower, vector, lower=True)
+        return 2 * jnp.log(jnp.diagonal(lower)).sum(), white @ white
     log_det = quadratic = jnp.zeros(())
     while len(vector):
         pivot, column = matrix[0, 0], matrix[1:, 0]
