@@ -6,6 +6,7 @@ from math import factorial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 Function = Callable[[Array], Array]
@@ -35,6 +36,19 @@ def _polynomial_jvp(
     slopes = tuple(k * c for k, c in enumerate(coefficients))[1:]
     slope = sound_polynomial(slopes, *primals)
     return sound_polynomial(coefficients, *primals), slope * tangents[0]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def powers(degree: int, x: Array) -> Array:
+    """1, x, ..., x^degree along a new last axis, with derivatives that hold at x = 0."""
+    return x[..., None] ** np.arange(degree + 1.0)
+
+
+@powers.defjvp
+def _powers_jvp(degree: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values = powers(degree, *primals)
+    slopes = jnp.concatenate([values[..., :1], values[..., :-1]], -1) * np.arange(degree + 1.0)
+    return values, slopes * tangents[0][..., None]
 
 
 def split_at(joint: float, x: Array, below: Function, above: Function) -> Array:

@@ -4,7 +4,7 @@ Each takes array-likes, broadcasts, and differentiates forwards and backwards to
 Outside its domain it gives NaN, in values and derivatives.
 """
 
-from igeom.special.bessel import i0e, i1e, log_i0
+from igeom.special.bessel import i0e, i1e, log_bessel_i, log_bessel_k, log_i0
 from igeom.special.elementary import (
     log1mexp,
     log_add_exp,
@@ -15,6 +15,7 @@ from igeom.special.elementary import (
     softplus,
 )
 from igeom.special.gamma import log_beta, log_gamma, log_rising
+from igeom.special.incomplete import log_gammainc, log_gammaincc
 from igeom.special.normal import log_erfcx, log_ndtr
 
 __all__ = [
@@ -22,11 +23,15 @@ __all__ = [
     "i1e",
     "log1mexp",
     "log_add_exp",
+    "log_bessel_i",
+    "log_bessel_k",
     "log_beta",
     "log_cosh",
     "log_erfcx",
     "log_exprel",
     "log_gamma",
+    "log_gammainc",
+    "log_gammaincc",
     "log_i0",
     "log_ndtr",
     "log_rising",
