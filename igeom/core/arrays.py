@@ -24,15 +24,20 @@ def require_float64() -> None:
 
 
 def as_float64(value: Any, name: str) -> Array:
-    """`value` as a float64 array. `name` says what it is, should it not be real numbers."""
+    """`value` as a float64 array of its own. `name` says what it is, should it be refused."""
     return jnp.asarray(as_numbers(value, name))
 
 
-def as_numbers(value: Any, name: str) -> Any:
-    """As `as_float64`, but what is not yet on a device stays in NumPy."""
+def as_numbers(value: Any, name: str, copy: bool = True) -> Any:
+    """As `as_float64`, but what is not yet on a device stays in NumPy.
+
+    JAX may share a NumPy array's memory, or read it only after a call has returned. So only a
+    caller that is done with the numbers before it returns may do without the copy.
+    """
     require_float64()
     if isinstance(value, Array) and value.dtype == np.float64 and not value.weak_type:
         return value
+    refuse_masked(value, name)
     try:
         array = (
             jnp.asarray(value)
@@ -40,10 +45,71 @@ def as_numbers(value: Any, name: str) -> Any:
             else np.asarray(value)
         )
         if value is not None and array.dtype.kind in "biufOV":
-            return array.astype(np.float64, copy=False)
+            return array.astype(np.float64, copy=copy and isinstance(array, np.ndarray))
     except (TypeError, ValueError, OverflowError):
         pass
     raise UsageError(f"{name} must be real numbers in a regular array, not {value!r:.80}.")
+
+
+def refuse_masked(value: Any, name: str) -> None:
+    """Converting a masked array, or a list of them, would bring back what the mask hides."""
+    if _has_masked_entries(value):
+        raise UsageError(
+            f"{name} cannot have masked entries. Leave them out, as .compressed() does, or give "
+            "them a value with .filled(value)."
+        )
+
+
+def split_mask(value: Any, name: str) -> tuple[Array, np.ndarray | None]:
+    """For a caller that leaves masked entries out: the array with 0 there, and the mask if any."""
+    if not _has_masked_entries(value):
+        return as_float64(value, name), None
+    if isinstance(value, np.ndarray):
+        return as_float64(np.ma.filled(value, 0), name), np.ma.getmaskarray(value)
+    filled = as_float64(jax.tree.map(lambda leaf: np.ma.filled(leaf, 0), value), name)
+    return filled, np.array(jax.tree.map(np.ma.getmaskarray, value))
+
+
+def _has_masked_entries(value: Any) -> bool:
+    leaves = jax.tree.leaves(value)
+    return any(isinstance(leaf, np.ndarray) and np.ma.is_masked(leaf) for leaf in leaves)
+
+
+def row_labels(value: Any) -> Any:
+    """The index of a pandas Series or DataFrame, and None for anything else."""
+    return value.index if hasattr(value, "iloc") else None
+
+
+def aligned(value: Any, rows: Any, name: str) -> Any:
+    """`value`, which has an entry for each of `rows`, in their order if it is a pandas Series.
+
+    Rows without labels leave only the position to go by. That is trusted if the Series is sorted
+    by its index, or if the rows are that index, as with the result of `value_counts`.
+    """
+    own, wanted = row_labels(value), row_labels(rows)
+    if own is None or value.ndim != 1:
+        return value
+    if wanted is None:
+        if own.is_monotonic_increasing or (not is_traced(rows) and np.array_equal(own, rows)):
+            return value
+        problem = "is not sorted, and the rows have no labels to match it with"
+    elif own.equals(wanted):
+        return value
+    elif own.is_unique and wanted.is_unique and set(own) == set(wanted):
+        return value.reindex(wanted)
+    else:
+        problem = "does not hold the rows' own labels, once each"
+    raise UsageError(
+        f"The index of {name} {problem}. Put it in the order of the rows, and pass its .to_numpy()."
+    )
+
+
+def epsilon_of(value: Any) -> float:
+    """The relative spacing of the coarsest type of float in `value`, before it is promoted."""
+    types = [getattr(leaf, "dtype", np.dtype(float)) for leaf in jax.tree.leaves(value)]
+    types = [getattr(kind, "numpy_dtype", kind) for kind in types]  # pandas has types of its own
+    floats = [kind for kind in types if isinstance(kind, np.dtype) and kind.kind == "f"]
+    return max(float(np.finfo(kind).eps) for kind in [np.dtype(float), *floats])
 
 
 def is_traced(tree: Any) -> bool:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
+from igeom.core.arrays import aligned, as_rows, common_shape, is_traced, show, split_mask
 from igeom.core.calls import Partly, attempt, first_row
 from igeom.core.distribution import event_shape, keeps_digits
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
@@ -41,16 +41,12 @@ def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
     """The maximum-likelihood member for `data`, of shape (..., observations, *event).
 
     A weight counts an observation that many times, so the errors depend on the weights' scale.
+    A Series of weights is aligned by its index. An observation with a masked entry, or a masked
+    weight, is left out.
     """
     event = event_shape(family)
-    rows = as_rows(as_float64(data, "data"), event, "An observation")
-    if rows.ndim < 2 or not rows.shape[-2]:
-        raise UsageError("data must hold at least one observation, along its first axis.")
+    rows, weights = _observations(data, weights, event)
     count = rows.shape[-2]
-    weights = jnp.ones(count) if weights is None else as_float64(weights, "weights")
-    if weights.shape[-1:] != (count,):
-        raise UsageError(f"There are {count} observations, but weights has shape {weights.shape}.")
-    common_shape("the data and the weights", rows.shape[:-1], weights.shape)
     flat = rows.reshape(*rows.shape[:-2], count * rows.shape[-1])
     (estimate, precise), status = attempt(_fit, family, flat, weights, cost=count)
     if not is_traced((estimate, status)) and status.any():
@@ -63,6 +59,23 @@ def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
         raise failure.error(where + _explain(family, rows.reshape(count, *event), weights, failure))
     likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
     return eqx.tree_at(lambda estimate: estimate.log_likelihood, estimate, likelihood)
+
+
+def _observations(data: Any, weights: Any, event: tuple[int, ...]) -> tuple[Array, Array]:
+    """Each observation as a row, and its weight, which is 0 if anything about it is masked."""
+    values, masked = split_mask(data, "data")
+    rows = as_rows(values, event, "An observation")
+    if rows.ndim < 2 or not rows.shape[-2]:
+        raise UsageError("data must hold at least one observation, along its first axis.")
+    count = rows.shape[-2]
+    weights = jnp.ones(count) if weights is None else aligned(weights, data, "weights")
+    weights, _ = split_mask(weights, "weights")
+    if weights.shape[-1:] != (count,):
+        raise UsageError(f"There are {count} observations, but weights has shape {weights.shape}.")
+    common_shape("the data and the weights", rows.shape[:-1], weights.shape)
+    if masked is not None:
+        weights = jnp.where(masked.reshape(rows.shape).any(axis=-1), 0, weights)
+    return rows, weights
 
 
 def _fit(family: Family, flat: Array, weights: Array) -> tuple[Partly, Array]:
@@ -103,7 +116,10 @@ def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
 
 def _explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
     if not (jnp.all(weights >= 0) and 0 < weights.sum() < jnp.inf):
-        return "The weights must be finite and not negative, and some must be positive."
+        return (
+            "The weights must be finite and not negative, and some observation must have a "
+            "positive weight and no masked entry."
+        )
     finite = jnp.isfinite(data).reshape(len(data), -1).all(axis=1)
     outside = (weights > 0) & ~(finite & (jax.vmap(family.log_base)(data) > -jnp.inf))
     if outside.any():

@@ -171,7 +171,7 @@ def read_features(features: Any) -> tuple[Any, tuple[Any, ...] | None]:
                     "indicators with pandas.get_dummies."
                 )
         features = features.to_numpy(dtype=float)
-    features = as_numbers(features, "features")
+    features = as_numbers(features, "features", copy=False)
     if features.ndim not in (1, 2) or not len(features):
         raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
     return features[:, None] if features.ndim == 1 else features, names

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64, show
+from igeom.core.arrays import aligned, as_float64, show
 from igeom.core.calls import call, check_points
 from igeom.core.distribution import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
@@ -78,7 +78,8 @@ def gather(family: Family, points: Point, weights: Any) -> tuple[Array, Array]:
     if points.value.ndim < 2 or not points.value.shape[-2] or family.batch_shape:
         raise UsageError("Give one family, and at least one point, in shape (..., count, dim).")
     *batch, count, _ = points.value.shape
-    weights = jnp.ones(count) if weights is None else as_float64(weights, "weights")
+    weights = jnp.ones(count) if weights is None else aligned(weights, points.value, "weights")
+    weights = as_float64(weights, "weights")
     if weights.shape[-1:] != (count,):
         raise UsageError(f"There are {count} points, but weights has shape {weights.shape}.")
     members = call(_member_row, family, points)

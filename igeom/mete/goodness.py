@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_numbers
+from igeom.core.arrays import aligned, as_numbers, refuse_masked, row_labels
 from igeom.core.distribution import split_key
 from igeom.core.errors import DomainError, UsageError
 from igeom.core.progress import progress
@@ -55,6 +55,8 @@ def rates_goodness_of_fit(
     Above the smallest, each rate is exponential with a mean in proportion to 1 / n. Rescaled to
     the observed E, such a community's law does not depend on lambda2.
     """
+    refuse_masked(species, "species")
+    species = species if row_labels(rates) is None else aligned(species, rates, "species")
     rates, labels = np.asarray(as_numbers(rates, "rates")), np.asarray(species)
     if rates.ndim != 1 or labels.shape != rates.shape or not np.all((rates > 0) & (rates < np.inf)):
         raise UsageError("Give a positive rate and a species for each individual, as two lists.")
