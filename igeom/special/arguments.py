@@ -17,7 +17,10 @@ def elementwise(formula: Callable[..., Array]) -> Callable[..., Array]:
     @wraps(formula)
     def compiled(*arrays: Array) -> Array:
         value = formula(*jnp.broadcast_arrays(*arrays))
-        return value * jnp.where(jnp.isnan(value), jnp.nan, 1)
+        # A `where` in the formula would give those as 0. This term is 0, or NaN to every order.
+        failed = jnp.isnan(value)
+        poison = jnp.where(failed, sum(arrays), 0) * jnp.where(failed, jnp.nan, 0)
+        return value + poison / (1 + poison)
 
     @wraps(formula)
     def function(*args: Any, **kwargs: Any) -> Array:
