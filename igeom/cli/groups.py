@@ -51,7 +51,7 @@ def distance_table(census: Census, records: list[Record]) -> list[list[str]]:
 def groups_as_text(census: Census, records: list[Record], source: str) -> str:
     lines = [f"METE for {source}: {len(records)} groups, model {records[0]['model']}"]
     lines += [
-        *reading_lines(census.columns, census.left_out),
+        *reading_lines(census),
         "",
         *_aligned(group_table(census, records)),
     ]
@@ -86,6 +86,7 @@ def as_csv(records: list[Record], census: Census | None) -> str:
         "closed_form",
         "autodiff_gap",
         "columns",
+        "columns_passed_over",
         "rows_left_out",
         "notes",
     }

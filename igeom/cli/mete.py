@@ -53,17 +53,28 @@ def mete(
     extent: Annotated[
         tuple[float, float, float, float] | None, _census("The plot: x0 x1 y0 y1.")
     ] = None,
+    only: Annotated[
+        list[str] | None, _census("COLUMN=VALUE: read only such rows; repeatable.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _census("A column to pass over; repeatable.")] = None,
+    include: Annotated[
+        list[str] | None, _census("A column of a matrix that holds counts; repeatable.")
+    ] = None,
+    stems: Annotated[str | None, _census("For a tree with several: sum, largest or each.")] = None,
     layout: Annotated[str | None, _census("list, species-in-rows or species-in-columns.")] = None,
     exponent: Annotated[float | None, _census("Rate = mass ^ exponent; 0.75 by default.")] = None,
     no_counts: Annotated[bool, _census("Each row is one individual.", "--no-counts")] = False,
     no_sizes: Annotated[bool, _census("Ignore mass, dbh and rate.", "--no-sizes")] = False,
     missing: Annotated[
-        list[str] | None, _census("A label that means no species; repeatable.")
+        list[str] | None, _census("A code for no species or no size; repeatable.")
     ] = None,
     decimal: Annotated[
         str | None, _census("The decimal mark, where the file leaves doubt.")
     ] = None,
     sheet: Annotated[str | None, _census("The workbook's sheet.")] = None,
+    encoding: Annotated[
+        str | None, _census("The text's encoding, unless UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
 ) -> None:
     """Fit METE to a community, beside the Lambert-W closed forms.
 
@@ -74,7 +85,8 @@ def mete(
         "species": species, "count": count, "mass": mass, "dbh": dbh, "rate": rate, "x": x, "y": y,
         "by": [name.strip() for names in by or () for name in names.split(",")] or None,
         "layout": layout, "exponent": exponent, "missing": missing, "decimal": decimal,
-        "sheet": sheet, "extent": extent,
+        "sheet": sheet, "extent": extent, "encoding": encoding,
+        "only": only, "ignore": ignore, "include": include, "stems": stems,
         "counts": False if no_counts else None, "sizes": False if no_sizes else None,
     }  # fmt: skip
     options: Any = {name: value for name, value in given.items() if value is not None}
@@ -87,6 +99,7 @@ def mete(
             raise UsageError("The options for reading a census, and --report, need a file.")
         if file is not None and state != (None, None, None):
             raise UsageError("Give either a census file or --S, --N and --E, not both.")
+        options |= {"only": _selections(only)} if only else {}
         census = None if file is None else read_census(file, **options)
         if file and report and report.exists() and (report.samefile(file) or not report.is_file()):
             raise UsageError("The report would replace the census, or something that is no file.")
@@ -109,9 +122,20 @@ def mete(
         text = (
             groups_as_text(census, groups, source)
             if census and groups
-            else as_text(records[0], source)
+            else as_text(records[0], census, source)
         )
     _write(text, sys.stdout)
+
+
+def _selections(pairs: list[str]) -> dict[str, list[str]]:
+    """The values that --only gives for each column."""
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        column, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--only takes COLUMN=VALUE, such as year=2020, not {pair!r}.")
+        values.setdefault(column.strip().casefold(), []).append(value)
+    return values
 
 
 def _community(file: Path | None, census: Census | None, state: Any) -> tuple[str, Any]:

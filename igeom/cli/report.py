@@ -45,7 +45,7 @@ def build_report(census: Census, record: Record, groups: list[Record], source: s
         _section(
             "The community",
             state_line(record),
-            *reading_lines(census.columns, census.left_out),
+            *reading_lines(census),
             *record["notes"],
         ),
         _section(

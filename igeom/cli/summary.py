@@ -42,7 +42,11 @@ def summarise(
             if np.e >= N / S
             else f"The Lambert-W closed forms are lost in rounding at N/S = {N / S:.10g}."
         )
-    reading = {"columns": census and census.columns, "rows_left_out": census and census.left_out}
+    reading = {
+        "columns": census and census.columns,
+        "columns_passed_over": census and census.passed_over,
+        "rows_left_out": census and census.left_out,
+    }
     return (
         state
         | {name: numbers[name] for name in _FIELDS}
@@ -52,9 +56,9 @@ def summarise(
     )
 
 
-def as_text(record: Record, source: str) -> str:
+def as_text(record: Record, census: Census | None, source: str) -> str:
     lines = [f"METE for {source}: {state_line(record)}"]
-    lines += reading_lines(record["columns"], record["rows_left_out"]) if record["columns"] else []
+    lines += reading_lines(census) if census else []
     if record["E"] is None:
         lines.append("There are no sizes, so there are no energy results.")
     table = [
@@ -73,11 +77,14 @@ def state_line(record: Record) -> str:
     return ", ".join(f"{k} = {record[k]:.12g}" for k in "SNE" if record[k] is not None)
 
 
-def reading_lines(columns: dict[str, str], left_out: dict[str, int]) -> list[str]:
+def reading_lines(census: Census) -> list[str]:
+    columns, left_out = census.columns, census.left_out
+    passed_over = ", ".join(map(repr, census.passed_over))
     used = ", ".join(f"{role} from {heading!r}" for role, heading in columns.items())
     why = ", ".join(f"{number} with {reason}" for reason, number in left_out.items())
     return [
         f"Columns: {used}" + ("." if "count" in columns else "; each row is one individual."),
+        *([f"Columns passed over: {passed_over}."] if passed_over else []),
         f"Rows left out: {sum(left_out.values())}" + (f" ({why})." if why else "."),
     ]
 

@@ -108,8 +108,8 @@ def epsilon_of(value: Any) -> float:
     """The relative spacing of the coarsest type of float in `value`, before it is promoted."""
     types = [getattr(leaf, "dtype", np.dtype(float)) for leaf in jax.tree.leaves(value)]
     types = [getattr(kind, "numpy_dtype", kind) for kind in types]  # pandas has types of its own
-    floats = [kind for kind in types if isinstance(kind, np.dtype) and kind.kind == "f"]
-    return max(float(np.finfo(kind).eps) for kind in [np.dtype(float), *floats])
+    floats: list[Any] = [kind for kind in types if isinstance(kind, np.dtype) and kind.kind == "f"]
+    return max((float(np.finfo(kind).eps) for kind in floats), default=math.ulp(1))
 
 
 def is_traced(tree: Any) -> bool:

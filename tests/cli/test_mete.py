@@ -36,6 +36,17 @@ def test_a_file_without_sizes(tmp_path):
     assert (record["S"], record["N"], record["model"]) == (3, 13, "mete-truncated")
 
 
+def test_the_options_that_answer_the_readers_questions(tmp_path):
+    rows = ["tag,sp,dbh,census,notes", "1,Łoś,3,1,", "1,Łoś,4,1,", "2,b,-2,1,", "9,c,9,2,"]
+    rows += [f"{tag},b,{5 * tag},1," for tag in (3, 4, 5, 6)]
+    (path := tmp_path / "plot.csv").write_text("\n".join(rows), encoding="cp1250")
+    options = "--only", "census=1", "--stems", "sum", "--missing", -2, "--encoding", "cp1250"
+    text = run(path, *options).stdout
+    assert f"S = 2, N = 5, E = {1 + 9 + 16 + 25 + 36}\n" in text
+    assert "Columns passed over: 'notes'." in text
+    assert "COLUMN=VALUE" in run(path, "--only", "census").stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -1,10 +1,15 @@
+import csv
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import igeom as ig
 from igeom.mete import CensusError, read_census
-from igeom.mete.census import tables
+from igeom.mete.census import tables, text
 from tests.support import close
 
 CLEAN = "species,count,mass\nÉrable rouge,3,1.5\nChêne,1,24\nÉrable rouge,2,0.75\nPin,1200,6\n"
@@ -26,7 +31,7 @@ def assert_clean(census):
     close(census.E, ENERGY)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -44,6 +49,91 @@ def assert_clean(census):
 )
 def test_saved_any_way_it_gives_the_same_census(read, text, encoding):
     assert_clean(read(text, encoding))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Łoś", "cp1250"), ("杉", "cp932"), ("Дуб", "cp1251"), ("é", "utf-16-le")],
+)
+def test_other_encodings_are_named(tmp_path, name, encoding):
+    (path := tmp_path / "a.csv").write_bytes(f"sp,count\n{name},2\nb,3\n".encode(encoding))
+    assert read_census(path, encoding=encoding).species == [name, "b"]
+    try:
+        said = " ".join(read_census(path).notes)
+    except CensusError as error:
+        said = str(error)
+    assert "--encoding" in said
+    for wrong in "utf-8", "klingon":
+        with pytest.raises(CensusError, match="cannot be read with --encoding"):
+            read_census(path, encoding=wrong)
+
+
+@given(st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=8))
+@example("杉")
+@example("sp,count\nπ,3\nb,4\n")
+@example("\u200bsp\n# coding: cp1252\nљ")
+def test_valid_utf8_is_never_misread(content):
+    assert text.decode(content.encode(), None) == (content.removeprefix("\ufeff"), ())
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["sp|count|notes", "a|1|wet", 'b|2|"', 'c|4|"', "d|8|"],
+        ["sp|count|notes", "a|1|wet", 'b|2|"', 'c|4|"dry"', 'd|8|"'],
+        ["sp|notes|count", "a|wet|1", 'b| "|2', 'c|6" tall|4', "d||8"],
+        ["sp|count|notes", 'a|1|"two\nlines"', 'b|2|"a|b"', 'c|4|""""', 'd|8|"\nnew\n"'],
+        ["sp|count|notes", "a|1|" + "x" * 200_000, "b|2|", "c|4|", "d|8|"],
+    ],
+)
+def test_notes_swallow_no_row(read, rows, separator):
+    assert list(read("\n".join(rows).replace("|", separator)).abundances) == [1, 2, 4, 8]
+
+
+def test_between_tabs_a_quotation_mark_need_not_be_closed(read):
+    assert read('sp\tnotes\tmore\na\t"big\t\nb\t5"\t"A" site\nc\t"\t"\n').N == 3
+
+
+@given(st.lists(st.text('ab ",;\n', max_size=6), min_size=1, max_size=4), st.sampled_from(",;"))
+def test_what_the_csv_module_writes_is_read_back(notes, separator):
+    rows, written = [["x", f"a{note}"] for note in notes], io.StringIO()
+    csv.writer(written, delimiter=separator).writerows(rows)
+    data = text.escape_stray_quotes(written.getvalue(), separator).encode()
+    assert list(filter(None, text.records(data, separator, strict=True))) == rows
+
+
+def test_typed_numbers_are_not_read_from_text():
+    frame = pd.DataFrame({"species": list("abc"), "count": [1.333, 2.667, 10.333]})
+    for decimal in None, ",":
+        with pytest.raises(CensusError, match=r"holds '1\.333', but a count must be a whole"):
+            read_census(frame, decimal=decimal)
+    masses = pd.DataFrame({"species": list("abcd"), "mass": [1.125, 7, 20, "3,5"]})
+    close(read_census(masses, exponent=1).E, 31.625 / 1.125)
+
+
+@pytest.mark.parametrize("code", ["-2", -2, -2.0, "9999", "?"])
+def test_a_code_for_a_missing_size(read, code):
+    census = read(f"species,dbh\na,10\na,20\nb,30\nc,{code}\n", missing=[code])
+    assert (census.N, census.E, census.left_out) == (3, 14, {"no size": 1})
+
+
+def test_a_code_spares_the_numbers_that_it_was_not_meant_for(read):
+    assert read("sp,count,dbh\na,99,1\nb,1,99\n", missing=99).N == 99
+    assert read("sp,dbh\n1,99\n2,33\n99,5\n", missing=99).E == 10
+
+
+def test_genus_beside_epithet(read):
+    three = ["Alpha minor", "Beta minor", "Beta major"]
+    assert read("genus,species,count\nAlpha,minor,5\nBeta,minor,2\nBeta,major,9\n").species == three
+    assert (
+        read("Genus,species,p,q\nAlpha,minor,5,0\nBeta,minor,2,1\nBeta,major,0,9\n").species
+        == three
+    )
+    whole = "genus,species\nAlpha,Alpha minor\nBeta,Beta minor\nBeta,Beta major\nBeta,\n"
+    assert read(whole, by="genus").species == three
+    assert read("genus,specificEpithet\nPica,pica\nBeta,sp.\nAlpha,sp.\n").species[0] == "Pica pica"
+    assert read("sp,genus,species\nAM,Alpha,minor\nBM,Beta,minor\n").species == ["AM", "BM"]
 
 
 def test_workbooks_and_data_frames(tmp_path):
@@ -103,6 +193,20 @@ def test_na_is_a_species_unless_the_file_uses_it_for_blanks(read):
         ("sp,mass\na,1\nb,\x1b[31mheavy\n", r"row 3.*not a number"),
         ("sp,mass\na,1\nb,inf\n", "row 3"),
         ("sp,count\na,1.5\n", "whole number"),
+        ("sp,count\na,1.333\nb,7\nc,20\n", "whole number"),
+        ("sp\tcount\na\t1.333\nb\t7\n", "whole number.*--decimal"),
+        ("sp;count\na;1,333\nb;7\n", "could be 1333 or 1.333"),
+        ('sp,mass\na,1.125\nb,"3,5"\n', "could be 1.125 or 1125"),
+        ("sp,count\na,12¹\nb,10³\nc,2\n", "'12¹', which is not a number"),
+        ("sp,count\na,1½\n", "not a number"),
+        ("sp,dbh\na,10\nc,-2\n", "negative.*--missing"),
+        ("sp,diameter\na,10\n", "'diameter' may hold the sizes.*--dbh"),
+        ("sp,dbh1,dbh2\na,10,12\nb,20,21\n", "'dbh1' may hold the sizes"),
+        ("sp,count,dryWeight_mg\na,1,10\n", "may hold the sizes"),
+        ("sp,No. of individuals\na,3\n", "may hold counts"),
+        ('sp\tcount\na\t1\n"\t2\n"\t3\n', "row 3.*ditto"),
+        ("sp,count\n#REF!,1\n", "spreadsheet's error"),
+        ("genus,species\nAlpha,minor\n,minor\n", "row 3.*no genus"),
         ("sp,mass\na,1,5\n", "Row 2 has more cells"),
         ('sp,count\n"a,1\nb,2\n', "Row 2 has a stray quotation mark"),
         ("sp\tmass\na\t1,250\nb\t12\n", "could be 1250 or 1.25"),

@@ -39,6 +39,36 @@ def test_a_matrix_either_way_round(read, text):
     assert sorted(np.bincount(census.records.groups, census.records.counts)) == [1, 6, 11]
 
 
+@pytest.mark.parametrize("sites", ["AA,BB,GY", "GY,AA,BB", "AA,x,BB", "Col,Row,Z", "N,S,rep 1"])
+def test_no_site_is_lost_to_its_name(read, sites):
+    rows = "Alpha one,5,2,1\nBeta two,1,0,3\nGamma three,0,1,0\nDelta four,0,0,7\n"
+    layout = "species-in-rows" if "Row" in sites else None
+    census = read(f"species,{sites}\n{rows}", layout=layout)
+    assert (census.S, census.N, census.passed_over) == (4, 20, [])
+
+
+def test_a_column_is_passed_over_on_more_than_its_name_and_is_listed(read):
+    census = read(
+        "plot,elevation,x,y,Aa,Bb,Cc,year,lat,N,notes\n"
+        "p1,120,0,0,2,1,0,2020,45.5,3,wet\np2,340,0,1,0,3,7,2021,45.6,10,\nTotal,,,,2,4,7,,,13,\n"
+    )
+    assert (census.S, census.N, census.left_out) == (3, 13, {"a total": 1})
+    assert census.passed_over == ["elevation", "year", "lat", "N", "notes"]
+
+
+def test_the_answers_to_a_question_about_a_column(read):
+    text = "species,CA,ID,OR\na,1,2,0\nb,0,4,3\n"
+    assert read(text, include="id").N == 10
+    assert (read(text, ignore="ID").N, read(text, ignore="ID").passed_over) == (4, ["ID"])
+    assert read(text, include="ID", only={"site": ["CA", "ID"]}).N == 7
+    assert read("plot,AA,SP,BB\np,2,1,0\nq,5,0,3\n", include="SP").S == 3
+    assert read("AA,BB,species\n5,2,a\n3,0,b\n").N == 10
+    unlabelled = {"text": "AA,BB,CC\n5,2,1\n3,0,1\n", "layout": "species-in-columns"}
+    with pytest.raises(ig.mete.CensusError, match="'AA' may be counts"):
+        read(**unlabelled)
+    assert (read(**unlabelled, include="AA").N, read(**unlabelled, ignore="AA").N) == (12, 4)
+
+
 @pytest.mark.parametrize("text", [BY_SPECIES, BY_SITE])
 @pytest.mark.parametrize("index_col", [None, 0])
 def test_a_matrix_as_a_frame(text, index_col):
@@ -53,7 +83,25 @@ def test_a_matrix_as_a_frame(text, index_col):
         (",oak,ash,elm\nnorth,1,0,2\nsouth,4,4,0\n", "--layout species-in-rows"),
         (BY_SITE.replace("9", "many"), "row 4, column 'Pinus alba' holds 'many'"),
         (BY_SITE.replace(",5,", ",5 ind,").replace(",0,,", ",0 ind,,"), "holds '5 ind'"),
-        ("site,a,b,c,d\n1,1,0.5,0,2\n2,0,2.5,3,1\n", "part the counts under 'a'"),
+        ("site,a,b,c,d\n1,1,0.5,0,2\n2,0,2.5,3,1\n", "column 'b' holds '0.5'"),
+        (
+            "plot,Aa,Bb,Cc\np1,2,1,0.5\np2,0,3,7.25\n",
+            "'Cc' holds '0.5', but a count must be a whole",
+        ),
+        ("plot,Aa,Bb,Cc\np1,0.5,1,2\np2,7.25,3,0\n", "'Aa' holds '0.5'"),
+        ("site,a,b,c\n1,1,+,0\n2,0,r,3\n", "'b' holds text, and parts the counts"),
+        ("species,CA,ID,OR\na,1,2,0\nb,0,4,3\n", "'ID' may be counts.*--include.*--ignore"),
+        ("species,RJ,MG,SP\na,1,2,0\nb,0,4,3\n", "'SP' may be counts"),
+        ("species,AA,ID\na,1,2\nb,0,4\n", "--layout"),
+        ("species,AA,BB,Mass\na,1,2,5\nb,0,4,3\n", "'Mass' may be counts"),
+        ("species,Depth,AA,BB\na,1,2,5\nb,0,4,3\n", "'Depth' may be counts"),
+        ("plot,Aa,Bb,Cc\np,1,2,3\nq,0,4,>100\nr,1,1,c. 50\n", "'Cc' may be counts"),
+        ("plot,LAT,ACR,PIN\np,2,1,0\nq,5,0,3\n", "'LAT' may be counts"),
+        ("plot,AA,SP,BB\np,2,1,0\nq,5,0,3\n", "'SP' may be the column of species"),
+        ("species,AA,,BB\na,1,2,0\nb,0,4,3\n", "'column 3' may be counts"),
+        ("species,AA,BB,Total\na,1,2,3\nb,0,4,5\n", "not the sum of the others"),
+        ("species,AA,BB\na,1,0\na,0,4\nb,2,0\nb,0,0\n", "Species repeat"),
+        (BY_SITE + ",7,9,2\n", "sums of the rows above"),
         (BY_SITE.replace("9", "-9"), "negative"),
         (BY_SPECIES + "Acer rubrum,1,0,0\n", "'Acer rubrum' more than once"),
     ],

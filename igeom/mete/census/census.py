@@ -33,6 +33,7 @@ class Census:
     species: list[str] = field(repr=False)
     abundances: np.ndarray = field(repr=False)  # in the order of `species`
     columns: dict[str, str]  # the heading used for each role
+    passed_over: list[str]  # the headings of all the columns that were not used
     left_out: dict[str, int]  # numbers of rows, by reason
     notes: list[str]
     by: list[str] = field(repr=False)  # the headings that make the groups

@@ -1,5 +1,7 @@
 """The error of a census that cannot be read."""
 
+from collections.abc import Sequence
+
 from igeom.core.errors import DomainError
 
 
@@ -13,5 +15,5 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def listed(texts: list[str]) -> str:
+def listed(texts: Sequence[str]) -> str:
     return ", ".join(map(quoted, texts[:12])) + (", ..." if len(texts) > 12 else "")

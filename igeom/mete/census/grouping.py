@@ -1,14 +1,26 @@
 """Which community each row belongs to, and where in the plot it lies."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from igeom.mete.census.errors import CensusError
+from igeom.mete.census.cells import Column, Table, key_of
+from igeom.mete.census.errors import CensusError, listed, quoted
 from igeom.mete.census.numbers import read_numbers
 from igeom.mete.census.quadrats import Extent, Grid, lay_grid
-from igeom.mete.census.tables import Column, Table
+
+
+def rows_with(column: Column, values: Sequence[str]) -> np.ndarray:
+    """The rows that hold one of `values`, each of which must occur."""
+    present = {key_of(text) for text in column.texts}
+    for value in values:
+        if key_of(value) not in present:
+            found = listed(list(filter(None, column.texts)))
+            raise CensusError(f"{quoted(column.heading)} is never {quoted(value)}. Found {found}.")
+    keys = set(map(key_of, values))
+    return column.where(lambda text: key_of(text) in keys)
 
 
 def read_groups(
@@ -29,19 +41,18 @@ def read_groups(
 
 
 def read_places(
-    table: Table, kept: np.ndarray, used: np.ndarray, decimal: str | None, extent: Extent | None
-) -> tuple[Grid | None, list[str]]:
-    """The grid of a mapped census. A fault in the map costs only that, and a note says why."""
+    table: Table, kept: np.ndarray, used: np.ndarray, extent: Extent | None
+) -> tuple[Grid | None, list[Column], list[str]]:
+    """A mapped census's grid and its columns. A fault costs only the map, and a note says why."""
     by_role = {column.role: column for column in table.columns}
     roles = next(
         (pair for pair in ("x y", "row column") if by_role.keys() >= set(pair.split())), None
     )
     if roles is None:
-        return None, []
+        return None, [], []
+    columns = [by_role[role] for role in roles.split()]
     try:
-        places = np.column_stack(
-            read_numbers(table, [by_role[r] for r in roles.split()], used, decimal)
-        )
+        places = np.column_stack(read_numbers(table, columns, used))
         known = used & ~np.isnan(places).any(axis=1)
         if not known[kept].all():
             raise CensusError(f"Row {table.rows[int(np.argmax(kept & ~known))]} has no position.")
@@ -49,11 +60,12 @@ def read_places(
     except CensusError as error:
         if extent is not None:
             raise
-        return None, [f"There are no spatial patterns. {error}"]
+        return None, [], [f"There are no spatial patterns. {error}"]
     empty = (
         np.prod(grid.shape) - len(np.unique(places[known], axis=0)) if roles == "row column" else 0
     )
-    return grid, [f"{empty} cells of the grid have no rows, and are taken as empty."] * bool(empty)
+    note = f"{empty} cells of the grid have no rows, and are taken as empty."
+    return grid, columns, [note] * bool(empty)
 
 
 def _values(column: Column) -> tuple[list[Any], np.ndarray]:
