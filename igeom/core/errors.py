@@ -51,6 +51,9 @@ class Status(IntEnum):
     OTHER_BRANCH = 22
     NO_SHORTEST = 23
     BAD_DRAWS = 24
+    ON_EDGE = 25
+    ILL_CONDITIONED = 26
+    STALLED = 27
 
     @property
     def message(self) -> str:
@@ -62,7 +65,16 @@ class Status(IntEnum):
         return ConvergenceError if self in _UNFINISHED else DomainError
 
 
-_UNFINISHED = (Status.NOT_CONVERGED, Status.UNRESOLVED, Status.NO_GEODESIC, Status.STUCK)
+NO_MEMBER = (Status.UNREACHABLE, Status.ON_EDGE)  # a solve found evidence that there is none
+UNSOLVED = (*NO_MEMBER, Status.ILL_CONDITIONED, Status.STALLED, Status.NOT_CONVERGED)
+
+_UNFINISHED = (
+    Status.NOT_CONVERGED,
+    Status.STALLED,
+    Status.UNRESOLVED,
+    Status.NO_GEODESIC,
+    Status.STUCK,
+)
 _MESSAGES = {
     Status.OK: "solved.",
     Status.NOT_FINITE: "the point holds a NaN or an infinity. Give finite numbers.",
@@ -71,14 +83,26 @@ _MESSAGES = {
         "finite there. Check the values, and their signs: Lagrange(x) is Natural(-x)."
     ),
     Status.UNREACHABLE: (
-        "no member of the family has these coordinates: they are outside its domain, on the edge, "
-        "or closer to the edge than float64 can resolve. Move the point inside; if it should be "
-        "inside already, run check_family to look for a redundant statistic."
+        "no member of the family has these coordinates: they lie outside all that its members "
+        "reach. Check the values and their order, or choose a family that can reach them."
     ),
-    Status.NOT_CONVERGED: (
-        "the solve did not converge. Use the default solver, raise max_steps, or give the family "
-        "a start nearer the answer; a point outside the domain or on its edge can also cause this."
+    Status.ON_EDGE: (
+        "these coordinates lie on the edge of the family, or closer to it than float64 can "
+        "resolve: members come ever nearer to them, but no member can be found there. Move them "
+        "inside, or drop a statistic that cannot vary there; if your variable is far from 0, "
+        "centre it."
     ),
+    Status.ILL_CONDITIONED: (
+        "the problem is ill-conditioned: a member may exist, but the statistics are so nearly "
+        "dependent there that float64 cannot determine it. Centre the variable, use orthogonal "
+        "polynomials in place of powers, or drop a statistic (check_family names a redundant one)."
+    ),
+    Status.STALLED: (
+        "the solve did not converge: it stalled, which does not show that there is no answer. "
+        "Make the family with a start nearer the answer, or centre and rescale its statistics. "
+        "If you chose a solver, use the default one."
+    ),
+    Status.NOT_CONVERGED: "the solve did not converge in the steps allowed. Raise max_steps.",
     Status.BAD_START: (
         "the family's start is outside its domain, or its function is not finite there. "
         "Give an interior start; check_family says more."

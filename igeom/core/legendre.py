@@ -1,20 +1,44 @@
-"""Legendre inversion: the x at which a family's potential has a given gradient."""
+"""Legendre inversion: the x at which a family's potential has a given gradient.
 
+A family may help the solve with two methods beyond those of `Family`. Either may return None.
+
+    walls()              planes that bound its domain, at which its potential may not be steep
+    root_derivatives(x)  the potential, its gradient, and an L such that the Hessian is L L^T
+"""
+
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.errors import Status, first_failure, require
+from igeom.core.domains import Box
+from igeom.core.errors import Status
 from igeom.core.family import Family
-from igeom.numerics.convex import Outcome, Problem
+from igeom.numerics.convex import Curvature, Derivatives, Outcome, Problem
 from igeom.numerics.inversion import invert_gradient
-from igeom.numerics.linalg import Factor, factor
+from igeom.numerics.linalg import Factor, Matrix, Root
+from igeom.numerics.walls import Walls, faces, none_yet
+
+_MARGIN = 1e-3  # in nats: how far the objective must pass the least entropy to prove anything
 
 
 def hessian_of(family: Family, x: Array) -> Factor:
-    return factor(family.derivatives(x)[2])
+    return _expand(family, x)[2].factor()
+
+
+def root_derivatives(family: Family, x: Array) -> Derivatives | None:
+    return family.root_derivatives(x) if hasattr(family, "root_derivatives") else None
+
+
+def walls_of(family: Family) -> Walls | None:
+    """The walls of the family's domain, if they are known."""
+    if hasattr(family, "walls") and (walls := family.walls()) is not None:
+        return walls
+    if isinstance(box := family.domain, Box):
+        return faces(*jnp.broadcast_arrays(box.lower, box.upper, family.start)[:2])
+    return None
 
 
 def invert(
@@ -26,21 +50,50 @@ def invert(
     fallback: Array | None,
 ) -> tuple[Array, Array, Array, Array]:
     """x, the residual, the number of steps and a Status. See `member.at_gradient`."""
-    possible = require(jnp.all(jnp.isfinite(y)) & family.reaches(y), Status.UNREACHABLE)
+    possible = jnp.all(jnp.isfinite(y)) & family.reaches(y)
     if start is None:
         guess = family.guess(jax.lax.stop_gradient(y))
         start = jnp.where(family.contains(guess), guess, family.start)
-    hopeless = first_failure(family.health(), possible) != int(Status.OK)
-
-    lowest = jax.lax.stop_gradient(family.least_entropy()) - 1e-3
-    problem = Problem(family.potential, family.derivatives, family.contains, y, lowest)
+    hopeless = ~possible | (family.health() != int(Status.OK))
     solver = family.solver if solver is None else solver
+    problem = _problem(family, y, by_newton=solver is None)
     x, residual, steps, outcome = invert_gradient(
         problem, start, hopeless, solver, max_steps, fallback
     )
-    status = first_failure(
-        possible,
-        require(outcome != int(Outcome.NO_SOLUTION), Status.UNREACHABLE),
-        require(outcome != int(Outcome.UNFINISHED), Status.NOT_CONVERGED),
+    # A table, the one family with a least entropy, has its own words for an edge.
+    explains = type(family).least_entropy is not Family.least_entropy
+    statuses = {
+        Outcome.SOLVED: Status.OK,
+        Outcome.NO_SOLUTION: Status.UNREACHABLE,
+        Outcome.UNFINISHED: Status.STALLED if max_steps is None else Status.NOT_CONVERGED,
+        Outcome.ON_EDGE: Status.UNREACHABLE if explains else Status.ON_EDGE,
+        Outcome.ILL_CONDITIONED: Status.ILL_CONDITIONED,
+        Outcome.STALLED: Status.STALLED,
+    }
+    return x, residual, steps, jnp.array([int(statuses[each]) for each in Outcome])[outcome]
+
+
+def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
+    # A barrier costs time, and igeom's own distributions are steep unless they say otherwise.
+    steep = not (family.written_by_user or hasattr(family, "walls") or family.event_shape is None)
+    walls = walls_of(family) if by_newton and not steep else None
+    if unknown := by_newton and walls is None and family.written_by_user:
+        walls = none_yet(len(y))
+    return Problem(
+        family.potential,
+        partial(_expand, family),
+        family.contains,
+        y,
+        lowest=jax.lax.stop_gradient(family.least_entropy()) - _MARGIN,
+        reaches=family.reaches,
+        walls=jax.lax.stop_gradient(walls),
+        walls_unknown=unknown,
+        by_root=jax.eval_shape(lambda: root_derivatives(family, family.start)) is not None,
     )
-    return x, residual, steps, status
+
+
+def _expand(family: Family, x: Array) -> tuple[Array, Array, Curvature]:
+    if (rooted := root_derivatives(family, x)) is not None:
+        return rooted[0], rooted[1], Root(rooted[2])
+    value, gradient, hessian = family.derivatives(x)
+    return value, gradient, Matrix(hessian)

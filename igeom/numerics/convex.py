@@ -8,18 +8,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, Operator, dot, irregular
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, Matrix, Operator, Root, dot, irregular
+from igeom.numerics.walls import Walls
 
 TOLERANCE = 1e-7  # the largest residual accepted; a last Newton step then squares it
 MAX_DRIFT = 1e-6  # the largest relative uncertainty accepted in the Hessian
 
 Derivatives = tuple[Array, Array, Array]  # a value, its gradient and its Hessian
+Curvature = Matrix | Root
 
 
 class Outcome(IntEnum):
     SOLVED = 0
-    NO_SOLUTION = 1  # none exists, or float64 cannot tell the target from one that has none
-    UNFINISHED = 2
+    NO_SOLUTION = 1  # there is evidence that none exists
+    UNFINISHED = 2  # the steps ran out
+    ON_EDGE = 3  # float64 cannot tell the target from the edge of the gradient's range
+    ILL_CONDITIONED = 4  # rounding leaves the solution, if there is one, undetermined
+    STALLED = 5
 
 
 class Attempt(NamedTuple):
@@ -35,10 +40,17 @@ class Problem(NamedTuple):
     """Minimise f(x) - x . target over the open convex set where `inside` holds."""
 
     f: Callable[[Array], Array]
-    derivatives: Callable[[Array], Derivatives]
+    expand: Callable[[Array], tuple[Array, Array, Curvature]]  # f, its gradient and its Hessian
     inside: Callable[[Array], Array]
     target: Array
     lowest: Array  # an objective below this proves that there is no solution
+    reaches: Callable[[Array], Array]  # False for a target that is known to have no solution
+    walls: Walls | None  # of the domain, if f may fail to be steep
+    walls_unknown: bool  # they are to be found as the solver meets them
+    by_root: bool  # `expand` gives a Root
+
+    def defined(self, x: Array) -> Array:
+        return self.inside(x) & jnp.isfinite(self.f(x))
 
 
 def derivatives(f: Callable[[Array], Array], x: Array) -> Derivatives:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.numerics.convex import Attempt, Miss, Outcome, Problem, is_solution, measure
-from igeom.numerics.linalg import EPS, dot, operator
+from igeom.numerics.linalg import dot, operator
+from igeom.numerics.verdict import HOPELESS_INFLATION, End, Origin, diagnose, separates
 
 MAX_STEPS = 20_000
 
@@ -22,7 +23,10 @@ class _State(NamedTuple):
 
 class _Progress(NamedTuple):
     state: _State
+    gradient: Array
+    separated: Array
     miss: Miss
+    drift: Array
     solved: Array
     ended: Array
 
@@ -38,6 +42,8 @@ def descend(
 
     optimizer = optax.with_extra_args_support(optimizer)
     scale = operator(hessian_times(start), len(start)).scale
+
+    origin, no = Origin(start, scale, jnp.ones(())), jnp.array(False)
 
     def loss(z: Array) -> Array:
         value = problem.f(z / scale) - dot(z / scale, problem.target)
@@ -70,22 +76,34 @@ def descend(
         x = after.z / scale
         gradient, times = jax.linearize(jax.grad(problem.f), x)
         miss = measure(problem, x, gradient, operator(times, len(x)))
-        solved = is_solution(miss, lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss))
+        drift = lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss)
+        solved, curvature = is_solution(miss, drift), dot(x - start, times(x - start))
+        separated = separates(problem, origin, x, gradient, curvature, carry.separated)
         stalled = miss.acceptable & (miss.residual >= old.residual)
         motionless = jnp.all(after.z == before.z) & (before.steps > 0)
-        lost = ~(jnp.minimum(miss.inflation, old.inflation) < 0.01 / EPS) & (before.steps > 100)
-        return _Progress(after, miss, solved, solved | stalled | motionless | lost | after.stuck)
+        lost = ~(jnp.minimum(miss.inflation, old.inflation) < HOPELESS_INFLATION) & (
+            before.steps > 100
+        )
+        ended = solved | stalled | motionless | lost | after.stuck
+        return _Progress(after, gradient, separated, miss, drift, solved, ended)
 
-    state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), jnp.array(False))
+    state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), no)
     unknown = jnp.full((), jnp.inf, float)
-    state, miss, solved, _ = lax.while_loop(
+    unmeasured, gradient = Miss(start, start, *[unknown] * 3), jax.grad(problem.f)(start)
+    last = lax.while_loop(
         lambda carry: ~carry.ended & (carry.state.steps < max_steps),
         run_round,
-        _Progress(state, Miss(start, start, unknown, unknown, unknown), jnp.array(False), hopeless),
+        _Progress(state, gradient, no, unmeasured, unknown, no, hopeless),
     )
 
-    # A small residual with a Hessian that still moves is the mark of the edge.
-    at_fault = miss.acceptable | (loss(state.z) < problem.lowest)
-    failure = jnp.where(at_fault, Outcome.NO_SOLUTION, Outcome.UNFINISHED)
-    x = state.z / scale + jnp.where(solved, miss.step, 0)
-    return Attempt(x, miss.residual, state.steps, jnp.where(solved, Outcome.SOLVED, failure))
+    x, miss = last.state.z / scale, last.miss
+    # An optimizer can creep towards an edge for ever. Only a residual that is left is unfinished.
+    unfinished = ~last.ended & ~miss.acceptable
+    refuted = last.separated | (loss(last.state.z) < problem.lowest)
+    end = End(last.gradient, unknown, miss, last.drift, refuted, unfinished)
+    failure = diagnose(problem, origin, end, hopeless)
+    # Conjugate gradients also fail where an optimizer has merely lost its way.
+    lost = (failure == int(Outcome.ILL_CONDITIONED)) & ~miss.acceptable
+    outcome = jnp.where(last.solved, Outcome.SOLVED, jnp.where(lost, Outcome.STALLED, failure))
+    polish = jnp.where(last.solved, miss.step, 0)
+    return Attempt(x + polish, miss.residual, last.state.steps, outcome)

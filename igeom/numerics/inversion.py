@@ -9,9 +9,11 @@ from jax import Array, lax
 
 from igeom.numerics import first_order, newton
 from igeom.numerics.convex import Attempt, Outcome, Problem
-from igeom.numerics.linalg import factor, operator
+from igeom.numerics.linalg import factor, matmul, matvec, operator
 
 Linear = Callable[[Array], Array]
+
+_REFINEMENTS = 2  # each mends a whitener by a factor of up to 1e8
 
 
 def invert_gradient(
@@ -36,9 +38,14 @@ def invert_gradient(
         return x, jnp.array(report, dtype=float)  # custom_root passes on floats only
 
     def solve_tangent(times: Linear, vector: Array) -> Array:
-        if optimizer is None:
-            return factor(jax.vmap(times)(jnp.eye(len(start)))).solve(vector)
-        return operator(times, len(start)).solve(vector)
+        if optimizer is not None:
+            return operator(times, len(start)).solve(vector)
+        whitener = factor(jax.vmap(times)(jnp.eye(len(start)))).whitener
+        # Products taken in a basis that is nearly orthonormal keep the digits that a Root keeps.
+        for _ in range(_REFINEMENTS if problem.by_root else 0):
+            rough = lax.stop_gradient(whitener)
+            whitener = matmul(factor(matmul(jax.vmap(times)(rough), rough.T)).whitener, rough)
+        return matvec(whitener.T, matvec(whitener, vector))
 
     def error(x: Array) -> Array:
         return jax.grad(problem.f)(x) - problem.target

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, custom_jvp, lax, vmap
+from jax import Array, custom_jvp, lax, tree, vmap
 from jax.scipy.linalg import solve_triangular
 
 EPS = float(np.finfo(np.float64).eps)
@@ -29,6 +29,15 @@ def matmul(a: Array, b: Array) -> Array:
 
 def dot(a: Array, b: Array | np.ndarray) -> Array:
     return jnp.sum(a * b)
+
+
+def once(values: Any) -> Any:
+    """`values`, computed once. XLA would copy their whole formula into each of their uses.
+
+    It never copies a division, and the barrier hides that this one is by 1.
+    """
+    one = lax.optimization_barrier(jnp.ones(()))
+    return tree.map(lambda v: jnp.where(v, 2, 1) / one > 1 if v.dtype == bool else v / one, values)
 
 
 @custom_jvp
@@ -64,6 +73,7 @@ class Factor(NamedTuple):
     whitener: Array
     scale: Array  # the square root of M's diagonal
     pivots: Array  # of M scaled to a unit diagonal
+    lower: Array | None = None  # M = lower lower^T, if that was found without forming M
 
     def solve(self, vector: Array) -> Array:
         return matvec(self.whitener.T, matvec(self.whitener, vector))
@@ -75,11 +85,19 @@ class Factor(NamedTuple):
         """M^-1 of `error` and of a worst `rounding`; their lengths in M's norm; the inflation."""
         worst = matvec(jnp.abs(self.whitener), rounding) * irregular(len(error))
         white = jnp.stack([matvec(self.whitener, error), worst])
-        return matmul(white, self.whitener), jnp.sqrt(matvec(white, white)), self.inflation
+        return matmul(white, self.whitener), jnp.sqrt(matvec(white, white)), self.magnification
 
-    def drift(self, other: Array) -> Array:
+    def along(self, vector: Array) -> Array:
+        """vector . M vector."""
+        return (Matrix(self.matrix) if self.lower is None else Root(self.lower)).along(vector)
+
+    def drift(self, other: "Factor") -> Array:
         """The relative change from M to `other`."""
-        change = matmul(matmul(self.whitener, other - self.matrix), self.whitener.T)
+        if other.lower is None:
+            change = matmul(matmul(self.whitener, other.matrix - self.matrix), self.whitener.T)
+        else:
+            white = matmul(self.whitener, other.lower)
+            change = matmul(white, white.T) - jnp.eye(len(white))
         return jnp.sqrt(dot(change, change))
 
     @property
@@ -97,6 +115,61 @@ class Factor(NamedTuple):
         """max M_ii (M^-1)_ii: the factor by which inverting M magnifies its rounding."""
         largest = jnp.max(jnp.sum((self.whitener * self.scale) ** 2, axis=0))
         return jnp.where(self.definite, largest, jnp.inf)
+
+    @property
+    def magnification(self) -> Array:
+        """The factor by which rounding is magnified in the whitener, and so in the inverse."""
+        return self.inflation if self.lower is None else jnp.sqrt(self.inflation)
+
+
+class Matrix(NamedTuple):
+    """A Hessian, given by its entries."""
+
+    entries: Array
+
+    def along(self, vector: Array) -> Array:
+        return dot(vector, matvec(self.entries, vector))
+
+    def plus(self, columns: Array) -> "Matrix":
+        """With columns @ columns.T added."""
+        return Matrix(self.entries + matmul(columns, columns.T))
+
+    def factor(self) -> Factor:
+        return factor(self.entries)
+
+
+class Root(NamedTuple):
+    """The Hessian columns @ columns.T. Kept so, it loses half as many digits when inverted."""
+
+    columns: Array
+
+    def along(self, vector: Array) -> Array:
+        return jnp.sum(matvec(self.columns.T, vector) ** 2)
+
+    def plus(self, columns: Array) -> "Root":
+        return Root(jnp.concatenate([self.columns, columns], axis=1))
+
+    def factor(self) -> Factor:
+        scale = jnp.sqrt(jnp.maximum(matvec(self.columns, self.columns), TINY))
+        unit = triangular_root(self.columns / scale[:, None], jnp.ones(()))
+        identity, diagonal = jnp.eye(len(unit)), jnp.diagonal(unit)
+        unit = jnp.where(identity > 0, jnp.maximum(diagonal, EPS), unit)
+        whitener = solve_triangular(unit, identity, lower=True) / scale
+        matrix = matmul(self.columns, self.columns.T)
+        return Factor(matrix, whitener, scale, diagonal**2, unit * scale[:, None])
+
+
+def triangular_root(rows: Array, weights: Array) -> Array:
+    """The lower triangular L with L L^T = (weights * rows) @ rows.T, by modified Gram-Schmidt."""
+    index = jnp.arange(len(rows))
+
+    def project_out(rest: Array, k: Array) -> tuple[Array, Array]:
+        products = matvec(rest, weights * rest[k])
+        square = jnp.where(products[k] > TINY, products[k], jnp.inf)  # a row of zeros stays one
+        multiples = jnp.where(index > k, products, 0) / square
+        return rest - multiples[:, None] * rest[k], products / jnp.sqrt(square)
+
+    return jnp.tril(lax.scan(project_out, rows, index)[1].T)
 
 
 def factor(matrix: Array) -> Factor:

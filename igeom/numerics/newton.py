@@ -1,121 +1,157 @@
-"""Newton's method for a convex problem, safeguarded by a search wherever a full step does badly."""
+"""Newton's method for a convex problem.
 
-from typing import NamedTuple
+A step that does badly is searched along (search.py). If that jams against the edge of the domain,
+a barrier is turned on (barrier.py).
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from igeom.numerics.barrier import BLOCKED, CONCLUSIVE, NEAR, Barrier, barrier_on
+from igeom.numerics.batching import in_any_row
 from igeom.numerics.convex import MAX_DRIFT, Attempt, Miss, Outcome, Problem, is_solution, measure
-from igeom.numerics.linalg import EPS, Factor, dot, factor, matvec
+from igeom.numerics.linalg import EPS, TINY, Factor, dot, once
+from igeom.numerics.search import LONGEST, Found, Position, judge, search
+from igeom.numerics.verdict import HOPELESS_INFLATION, End, Origin, diagnose, separates
+from igeom.numerics.walls import find_wall
 
 MAX_STEPS = 500
 _PATIENCE = 40  # steps that may be spent on a singular Hessian or pressed against the boundary
-_LONGEST, _SHORTEST = 6, -1020  # a step is Newton's times 2^k, for k in this range
-_RUNNING = -1
-
-
-class _Position(NamedTuple):
-    x: Array
-    value: Array  # of the objective
-    hessian: Factor
-    miss: Miss
 
 
 class _State(NamedTuple):
-    at: _Position
-    searching: Array
-    steps: Array
+    at: Position
+    origin: Origin
+    searching: Array  # the last step was not ideal, so the next one is searched along
+    longest: Array  # the largest exponent that the search may return
+    drift: Array  # over the last step that was tried without a search
+    steps: Array  # -1 until the start has been measured
     futile: Array
-    outcome: Array
+    refuted: Array  # by a separating direction, or by the objective's lower bound
+    solved: Array
+    ended: Array
 
 
 def newton(problem: Problem, start: Array, max_steps: int, hopeless: Array) -> Attempt:
     """Solve `problem` from `start`; a `hopeless` one is given up after a single look."""
-
-    def advance(state: _State) -> _State:
-        old, first = state.at, state.steps < 0  # the first pass only measures the start
-        length = _search(problem, old, state.searching & (state.outcome == _RUNNING))
-        x = old.x + jnp.where(
-            state.searching, length * old.miss.step, old.miss.step + old.miss.wobble
-        )
-        f, gradient, matrix = problem.derivatives(x)
-        hessian = factor(matrix)
-        new = _Position(
-            x, f - dot(x, problem.target), hessian, measure(problem, x, gradient, hessian)
-        )
-
-        drift = jnp.where(problem.inside(x) & jnp.isfinite(f), old.hessian.drift(matrix), jnp.inf)
-        steady = ~first & (drift <= MAX_DRIFT)
-        safe, ideal = _judge(problem, old, x, length, f, dot(gradient, old.miss.step))
-        taken = first | state.searching | steady | safe
-        at = jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
-
-        miss, tested = at.miss, steady & ~state.searching
-        pressed = ~miss.acceptable & (length * old.miss.residual**2 < EPS)
-        blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < 0.01 / EPS)
-        futile = state.futile + jnp.where(length == 0, _PATIENCE // 2, taken & (pressed | blurred))
-        ended = (tested & miss.acceptable) | ~jnp.isfinite(miss.residual) | (futile > _PATIENCE)
-        failure = jnp.where(
-            hopeless | ended | (at.value < problem.lowest), Outcome.NO_SOLUTION, _RUNNING
-        )
-        outcome = jnp.where(tested & is_solution(miss, drift), Outcome.SOLVED, failure)
-        return _State(at, ~(first | steady | ideal), state.steps + taken, futile, outcome)
-
-    zero, vector, matrix = jnp.zeros(()), jnp.zeros_like(start), jnp.zeros(start.shape * 2)
-    blank = Factor(matrix, matrix, vector, vector), Miss(vector, vector, zero, zero, zero)
-    counters = jnp.array(-1), jnp.array(0), jnp.array(_RUNNING)
-    state = _State(_Position(start, zero, *blank), jnp.array(False), *counters)
     state = lax.while_loop(
-        lambda state: (state.outcome == _RUNNING) & (state.steps < max_steps), advance, state
+        lambda state: ~state.ended & (state.steps < max_steps),
+        partial(_advance, problem, hopeless),
+        _before_looking(problem, start),
+    )
+    at, blocked = state.at, jnp.array(False)
+    if at.barrier is not None:
+        # A formula may lose all its digits beside a wall; a sum over nodes can go all the way.
+        blocked = at.barrier.least_give < (CONCLUSIVE if problem.by_root else BLOCKED)
+    refuted = state.refuted | blocked
+    end = End(at.gradient, at.hessian.scale.min(), at.miss, state.drift, refuted, ~state.ended)
+    failure = diagnose(problem, state.origin, end, hopeless)
+    outcome = jnp.where(state.solved, int(Outcome.SOLVED), failure)
+    polish = jnp.where(state.solved, at.miss.step, 0)
+    return Attempt(at.x + polish, at.miss.residual, state.steps, outcome)
+
+
+def _advance(problem: Problem, hopeless: Array, state: _State) -> _State:
+    old, first, searching = state.at, state.steps < 0, state.searching
+    longest = state.longest if problem.walls_unknown else LONGEST
+    found = search(problem, old, longest, searching & ~state.ended)
+    length, step = found.length, old.miss.step
+    x = once(old.x + jnp.where(searching, length * step, step + old.miss.wobble))
+    if (barrier := old.barrier) is not None:
+        barrier = _if_any(
+            length < 1, partial(_barrier_after, problem, old, barrier, found, x), barrier
+        )
+    new = _look(problem, x, barrier)
+
+    drift = old.hessian.drift(new.hessian)
+    comparable = problem.inside(x) & jnp.isfinite(new.f) & jnp.all(old.hessian.scale > TINY**0.5)
+    drift = jnp.where(comparable, drift, jnp.inf)
+    steady = ~first & (drift <= MAX_DRIFT)
+    safe, ideal = judge(problem, old, x, length, new.f, dot(new.gradient, step))
+    # The search sees no Hessian, and one that is not convex belongs to another branch of f.
+    sound = _is_sound(new.hessian) | ~_is_sound(old.hessian) if problem.walls_unknown else True
+    taken = first | (sound & (searching | steady | safe))
+    taken, steady, ideal = once((taken, steady, ideal))
+    at: Position = _choose(taken, new, old)
+
+    miss, tested, blocked = at.miss, steady & ~searching, jnp.array(False)
+    if barrier is not None and at.barrier is not None:
+        tested &= barrier.weight == 0
+        blocked = at.barrier.least_give < CONCLUSIVE
+    pressed = ~miss.acceptable & (length * old.miss.residual**2 < EPS)
+    blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < HOPELESS_INFLATION)
+    wasted = jnp.where(taken, pressed | blurred, searching)
+    futile = state.futile + jnp.where(length == 0, _PATIENCE // 2, wasted)
+    lost = ~jnp.isfinite(miss.residual) | (futile > _PATIENCE)
+    too_low = at.f - dot(at.x, problem.target) < problem.lowest
+    origin = _choose(first, Origin(x, new.hessian.scale, new.miss.inflation), state.origin)
+    curvature = at.hessian.along(at.x - origin.x)
+    separated = separates(problem, origin, at.x, at.gradient, curvature, state.refuted)
+    return _State(
+        at,
+        origin,
+        searching=~(taken & (first | steady | ideal)),
+        longest=jnp.where(taken | ~searching, LONGEST, found.exponent - 1),
+        drift=jnp.where(searching, state.drift, drift),
+        steps=state.steps + taken,
+        futile=futile,
+        refuted=too_low | separated,
+        solved=tested & is_solution(miss, drift),
+        ended=hopeless | (tested & miss.acceptable) | lost | too_low | blocked,
     )
 
-    x, _, _, miss = state.at
-    outcome = jnp.where(state.outcome == _RUNNING, Outcome.UNFINISHED, state.outcome)
-    polish = jnp.where(outcome == int(Outcome.SOLVED), miss.step, 0)
-    return Attempt(x + polish, miss.residual, state.steps, outcome)
+
+def _look(problem: Problem, x: Array, barrier: Barrier | None) -> Position:
+    f, gradient, curvature = once(problem.expand(x))
+    if barrier is None:
+        hessian = curvature.factor()
+        return Position(x, f, gradient, hessian, measure(problem, x, gradient, hessian), None)
+    hessian = curvature.plus(barrier.hessian_root(x)).factor()
+    lighten = partial(barrier.lightened, x, gradient - problem.target, curvature, hessian)
+    barrier = _if_any(barrier.weight > 0, lighten, barrier)
+    miss = measure(problem, x, gradient + barrier.gradient(x), hessian)
+    return Position(x, f, gradient, hessian, miss, barrier)
 
 
-def _judge(
-    problem: Problem, at: _Position, trial: Array, length: Array, f: Array, rise: Array
-) -> tuple[Array, Array]:
-    """Whether `trial`, where f has this value and this slope along the step, is safe, and ideal."""
-    step, descent, size = at.miss.step, at.miss.residual**2, jnp.abs(problem.target)
-    gain, slope = at.value - f + dot(trial, problem.target), rise - dot(step, problem.target)
-
-    # Near the solution the objective is all rounding, and the slope alone decides.
-    value_noise = 1e-7 + 1e3 * EPS * (jnp.abs(f) + dot(jnp.abs(trial), size))
-    gradient_size = size + matvec(jnp.abs(at.hessian.matrix), jnp.abs(at.x))
-    slope_noise = 16 * EPS * dot(jnp.abs(step), gradient_size)
-    enough = gain >= 0.01 * length * descent - value_noise
-    # Past a pole a formula can be finite again, but it will not continue the convex curve.
-    convex = (gain <= 2 * length * (descent + slope_noise) + value_noise) & (
-        gain >= -length * (slope + slope_noise) - value_noise
-    )
-    overshot = slope > jnp.where(length > 1, 0, descent / 2 + slope_noise)
-    safe = problem.inside(trial) & jnp.isfinite(gain + slope) & enough & convex & ~overshot
-    return safe, safe & (length == 1) & (slope >= -descent / 4 - slope_noise)
+def _barrier_after(
+    problem: Problem, old: Position, barrier: Barrier, found: Found, x: Array
+) -> Barrier:
+    """Turned on if the step to x was cut short beside a wall, which may be a new one."""
+    jammed = (found.length < 1) & barrier.is_near(old.x, old.hessian)
+    if problem.walls_unknown:
+        beyond = 2 * found.length * old.miss.step
+        known = jnp.any(barrier.walls.slack(old.x + beyond) <= 0)
+        new = found.walled & ~known & (found.length * old.miss.residual < NEAR)
+        normal, bound = find_wall(problem.defined, old.x, beyond, old.hessian.scale, new)
+        new &= bound > dot(normal, x)
+        walls = _choose(new, barrier.walls.adding(normal, bound), barrier.walls)
+        barrier, jammed = barrier._replace(walls=walls), jammed | new
+    return barrier.turned_on(jammed, x, old.miss.residual)
 
 
-def _search(problem: Problem, at: _Position, needed: Array) -> Array:
-    """The multiple 2^k of Newton's step to take: 1 if that does well, else the longest safe one.
+def _is_sound(hessian: Factor) -> Array:
+    return ~hessian.indefinite & jnp.all(jnp.isfinite(hessian.scale))
 
-    k gallops and then bisects, so a step that is wrong by a factor of 1e300 costs 20 evaluations.
-    """
 
-    def power(k: Array) -> Array:
-        return lax.bitcast_convert_type((k + 1023) << 52, jnp.float64)  # exact, unlike exp2
+def _if_any(due: Array, update: Callable[[], Barrier], barrier: Barrier) -> Barrier:
+    """`update` changes nothing unless it is `due`, so a batch that has no such row skips it."""
+    return lax.cond(in_any_row(due), update, lambda: barrier)
 
-    def probe(bracket: Array) -> Array:
-        k, good, bad = bracket  # the exponent to try, the largest found safe, the least unsafe
-        trial = at.x + power(k) * at.miss.step
-        f, rise = jax.jvp(problem.f, (trial,), (at.miss.step,))
-        safe, ideal = _judge(problem, at, trial, power(k), f, rise)
-        good, bad = jnp.where(safe, k, good), jnp.where(ideal, k + 1, jnp.where(safe, bad, k))
-        gallop = jnp.clip(jnp.where(safe, 2 * k + 1, 2 * k - 1), _SHORTEST, _LONGEST)
-        open_ended = (good < _SHORTEST) | (bad > _LONGEST)
-        return jnp.array([jnp.where(open_ended, gallop, (good + bad) >> 1), good, bad])
 
-    bracket = jnp.where(needed, jnp.array([0, _SHORTEST - 1, _LONGEST + 1]), jnp.array([0, 0, 1]))
-    _, good, _ = lax.while_loop(lambda bracket: bracket[2] - bracket[1] > 1, probe, bracket)
-    return jnp.where(good < _SHORTEST, 0, power(good))
+def _choose(condition: Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), new, old)
+
+
+def _before_looking(problem: Problem, start: Array) -> _State:
+    """With a step of 0, so that the loop's first pass measures the start."""
+    zero, vector, matrix = jnp.zeros(()), jnp.zeros_like(start), jnp.zeros(start.shape * 2)
+    hessian = Factor(matrix, matrix, vector, vector, matrix if problem.by_root else None)
+    barrier = None if problem.walls is None else barrier_on(problem.walls)
+    at = Position(start, zero, vector, hessian, Miss(vector, vector, zero, zero, zero), barrier)
+    no, (longest, steps, futile) = jnp.array(False), jnp.array([LONGEST, -1, 0])
+    return _State(at, Origin(start, vector, zero), no, longest, zero, steps, futile, no, no, no)
