@@ -2,41 +2,66 @@
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
-from igeom.core.calls import Partly, attempt, call, check_points, raise_for
+from igeom.core.calls import Partly, attempt, call, check_points, first_row, raise_for
+from igeom.core.draws import are_held, without_derivative
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, locate
+from igeom.core.member import locate
 from igeom.core.points import Point
-from igeom.numerics.linalg import EPS, dot
+from igeom.core.rounding import PRECISION, reruns, scatter, within
+from igeom.numerics.linalg import EPS, TINY, dot
 
 MAX_DRAWS = 10**9  # numbers in one sample
+
+
+class _Located(NamedTuple):
+    """The working theta and psi of a member, and bounds on what a user's formula loses of them."""
+
+    theta: Array
+    psi: Array
+    errors: Array
 
 
 def log_prob(family: Family, p: Point, x: Any) -> Array:
     """log p(x) = log q(x) + theta . t(x) - psi(theta), and -inf outside the support.
 
-    The batch axes of `p` and of the observations `x` broadcast.
+    On an edge of the support it is the limit, which may be infinite. The batch axes of `p` and of
+    the observations `x` broadcast.
     """
     check_points(family, p)
     rows = as_rows(as_float64(x, "x"), event_shape(family), "An observation")
     # A point is located once, however many observations share it.
-    theta, psi = call(_located, family, p)
-    (value, inside), status = attempt(_log_prob, family, theta, psi, rows)
-    if not is_traced((value, status)):
-        whole = status.shape + rows.shape[-1:]
-        raise_for(status, lambda index: f"x = {show(jnp.broadcast_to(rows, whole)[index])}")
-    return jnp.where(inside, value, value - jnp.inf)
+    (value, limit), status = attempt(_log_prob, family, call(_located, family, p), rows)
+    log_density = value + limit
+    if not is_traced((log_density, status)):
+
+        def describe(index: tuple[int, ...]) -> str:
+            return f"x = {show(jnp.broadcast_to(rows, status.shape + rows.shape[-1:])[index])}"
+
+        raise_for(status, describe)
+        if (undefined := np.isnan(log_density)).any():
+            index, where = first_row(undefined)
+            raise DomainError(
+                f"{where}{describe(index)}: on this edge of the support one factor of the density "
+                "vanishes and another is infinite, so they give no limit. Move x inside."
+            )
+    return log_density
 
 
 def sample(key: Array, family: Family, p: Point, shape: int | tuple[int, ...] = ()) -> Array:
-    """Independent draws, of shape (*shape, *batch, *event). Counts are whole floats."""
+    """Independent draws, of shape (*shape, *batch, *event). Counts are whole floats.
+
+    Draws that float64 cannot hold are refused. So is a derivative of the draws, unless it gives
+    that of an expectation.
+    """
     event = event_shape(family)
     check_points(family, p)
     shape = sample_shape(shape)
@@ -45,7 +70,10 @@ def sample(key: Array, family: Family, p: Point, shape: int | tuple[int, ...] = 
         raise DomainError(f"A sample is limited to {MAX_DRAWS:.0e} numbers. Draw it in parts.")
     keys, generator = split_key(key, batch)
     count = math.prod(shape)
-    draws = call(_sample, family, p, keys, count=count, generator=generator, cost=count)
+    sources = (family, p) if family.draws_differentiate else lax.stop_gradient((family, p))
+    draws = call(_sample, *sources, keys, count=count, generator=generator, cost=count)
+    if not family.draws_differentiate and is_traced((family, p)):
+        draws = without_derivative(draws, (family, p))
     return jnp.moveaxis(draws, len(batch), 0).reshape(shape + batch + event)
 
 
@@ -81,30 +109,67 @@ def keeps_digits(log_density: Array, log_base: Array, other_terms: Array) -> Arr
     return EPS * (8 * jnp.abs(log_base) + other_terms) <= PRECISION * (1 + jnp.abs(log_density))
 
 
-def _located(family: Family, p: Point) -> tuple[tuple[Array, Array], Array]:
+def _located(family: Family, p: Point) -> tuple[_Located, Array]:
     member = locate(family, p)
-    return (member.x, member.local.potential(member.x)[None]), member.status
+
+    def working(x: Array) -> Array:  # theta, then psi
+        if not family.given_by_entropy:
+            return jnp.append(x, member.local.potential(x))
+        value, theta = jax.value_and_grad(member.local.potential)(x)
+        return jnp.append(theta, dot(theta, x) - value)
+
+    both = working(member.x)
+    errors = jnp.zeros_like(both)
+    if family.written_by_user:
+        errors = scatter(both, reruns(family, working, member.x))
+    status = first_failure(member.status, within(family, errors, jnp.finfo(float).max))
+    return _Located(both[:-1], both[-1:], errors), status
 
 
-def _log_prob(family: Family, theta: Array, psi: Array, row: Array) -> tuple[Partly, Array]:
+def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Array]:
+    """The finite terms of log p, and what an observation on or past an edge adds to them."""
+    theta, psi, errors = located
     observation = row.reshape(event_shape(family))
     base = family.log_base(observation)
     inside = jnp.all(jnp.isfinite(row)) & (base > -jnp.inf)
     if moved := family.recentre(theta, jnp.where(inside, observation, 1)):
         (theta, observation), psi = moved, family.potential(moved[0])[None]
-    t = jnp.where(inside, family.statistics(observation), 0)
-    value = jnp.where(inside, base, 0) + dot(theta, t) - psi[0]
-    precise = ~inside | keeps_digits(value, base, dot(jnp.abs(theta), jnp.abs(t)) + jnp.abs(psi[0]))
+    t, base = jnp.where(inside, family.statistics(observation), 0), jnp.where(inside, base, 0)
+    infinite = jnp.isinf(t)
+    limit = _infinite_terms(theta, t) + jnp.where(jnp.isinf(base), base, 0)
+    t, base = jnp.where(infinite, 0, t), jnp.where(jnp.isinf(base), 0, base)
+    value = base + dot(theta, t) - psi[0]
+
+    exact = ~inside | (limit != 0)
+    precise = exact | keeps_digits(value, base, dot(jnp.abs(theta), jnp.abs(t)) + jnp.abs(psi[0]))
+    error = jnp.where(exact, 0, dot(errors[:-1], jnp.abs(t)) + errors[-1])
+    # XLA reads a subnormal number as 0, which would put it on an edge that it is only near.
+    bits = lax.bitcast_convert_type(row, jnp.int64)
+    flushed = jnp.any((bits > 0) & (bits < np.float64(TINY).view(np.int64)))
     status = first_failure(
-        require(~jnp.isnan(row).any(), Status.NOT_FINITE), require(precise, Status.IMPRECISE)
+        require(~jnp.isnan(row).any(), Status.NOT_FINITE),
+        require(~(flushed & (limit != 0)) & jnp.isfinite(value), Status.IMPRECISE),
+        within(family, error, PRECISION * (1 + jnp.abs(value))),
+        require(precise, Status.IMPRECISE),
     )
-    return Partly(value, inside), status
+    return Partly(value, jnp.where(inside, limit, -jnp.inf)), status
+
+
+def _infinite_terms(theta: Array, t: Array) -> Array:
+    """The sum of theta_i t_i over the infinite t_i, in which 0 times infinity is 0.
+
+    Infinity is applied as two vast factors. So the derivative in theta_i is infinite too, while
+    the others, and those of a row that the caller masks, meet no NaN.
+    """
+    vast = jnp.where(jnp.isinf(t), jnp.finfo(float).max, 0)
+    return jnp.sum(jnp.where(t > 0, theta * vast, -theta * vast) * vast)
 
 
 def _sample(
     family: Family, p: Point, key: Array, count: int, generator: Any
 ) -> tuple[Array, Array]:
     member = locate(family, p)
-    theta = jnp.where(member.status == int(Status.OK), member.x, family.start)
-    draws = family.draw(jax.random.wrap_key_data(key, impl=generator), theta, count)
-    return draws.astype(float), member.status
+    x = jnp.where(member.status == int(Status.OK), member.x, family.start)
+    draws = family.draw(jax.random.wrap_key_data(key, impl=generator), x, count)
+    held = require(are_held(family, member.theta, draws), Status.BAD_DRAWS)
+    return draws.astype(float), first_failure(member.status, held)

@@ -31,7 +31,7 @@ def log_beta(a: Array, b: Array) -> Array:
 def log_rising(a: Array, k: Array) -> Array:
     """log Gamma(a + k) - log Gamma(a), however far apart a and k are. NaN unless a, a + k > 0."""
     inside = (a > 0) & (a + k > 0)
-    rise = _polygamma_rise(-1, jnp.where(inside, a, 1.0), jnp.where(inside, k, 1.0))
+    rise = polygamma_rise(-1, jnp.where(inside, a, 1.0), jnp.where(inside, k, 1.0))
     return rise + jnp.where(inside, 0, jnp.nan)
 
 
@@ -59,11 +59,14 @@ def _polygamma_jvp(n: int, primals: tuple[Array], tangents: tuple[Array]) -> tup
 @jax.jit
 def sound_log_gamma(x: Array) -> Array:
     """Stirling's series, or Taylor's around 2, which keeps the digits at the zeros 1 and 2."""
-    whole = jnp.round(x)
+    whole = jnp.floor(x + 0.5)
     factors = prod(jnp.where(whole > k + 1, x - k, 1) for k in range(1, _SHIFT - 1))
     divisors = jnp.where(whole == 0, x * (1 + x), x)
     logarithm = jnp.log(jnp.where(x >= _SHIFT, x, jnp.where(whole < 2, divisors, factors)))
-    small = polynomial(_taylor_at_two(), x - whole) + jnp.where(whole < 2, -logarithm, logarithm)
+    # Three short chains of Horner's rule run side by side, and so faster than one long one.
+    t = x - whole
+    first, second, third = (polynomial(_taylor_at_two()[k::3], t**3) for k in range(3))
+    small = first + t * (second + t * third) + jnp.where(whole < 2, -logarithm, logarithm)
     large = (x - 0.5) * (logarithm - 1) + (log(2 * pi) - 1) / 2 + stirling_series(0, x)
     return jnp.where(x >= _SHIFT, large, small)
 
@@ -95,29 +98,29 @@ def sound_polygamma(n: int, x: Array) -> Array:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _polygamma_rise(n: int, a: Array, k: Array) -> Array:
+def polygamma_rise(n: int, a: Array, k: Array) -> Array:
     """polygamma(n, a + k) - polygamma(n, a), with each term's difference taken by algebra."""
     low, step = jnp.where(k < 0, a + k, a), jnp.where(k < 0, -k, k)
     rise = _log_gamma_rise(low, step) if n == -1 else sound_polygamma_rise(n, low, step)
     return jnp.where(k < 0, -rise, rise)
 
 
-@partial(_polygamma_rise.defjvp, symbolic_zeros=True)
+@partial(polygamma_rise.defjvp, symbolic_zeros=True)
 def _rise_jvp(n: int, primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
     (a, k), (da, dk) = primals, tangents
-    by_a = 0 if isinstance(da, SymbolicZero) else _polygamma_rise(n + 1, a, k) * da
+    by_a = 0 if isinstance(da, SymbolicZero) else polygamma_rise(n + 1, a, k) * da
     by_k = 0 if isinstance(dk, SymbolicZero) else polygamma(n + 1, a + k) * dk
-    return _polygamma_rise(n, a, k), jnp.add(by_a, by_k)
+    return polygamma_rise(n, a, k), jnp.add(by_a, by_k)
 
 
 @jax.jit
 def _log_gamma_rise(a: Array, k: Array) -> Array:
     z = a + _SHIFT
-    excess = jnp.zeros_like(a)  # the product of 1 + k / (a + j) over j >= 1, less 1
+    excess = k / a  # the product of 1 + k / (a + j), less 1
     for j in range(1, _SHIFT):
-        excess += (1 + excess) * jnp.minimum(k / (a + j), 1e30)  # past that, k log k is all
+        excess += (1 + excess) * jnp.minimum(k / (a + j), 1e18)  # past that, k log k is all
     leading = (z - 0.5) * jnp.log1p(k / z) + k * (jnp.log(z + k) - 1)
-    return leading + sound_stirling_rise(0, z, k) - jnp.log1p(excess) - jnp.log1p(k / a)
+    return leading + sound_stirling_rise(0, z, k) - jnp.log1p(excess)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,15 +1,17 @@
 """Families of directions."""
 
+from functools import partial
 from math import log, pi
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family, Parameter
 from igeom.core.parameters import REAL
-from igeom.families.catalogue.entry import SLACK, Entry, size, supported
+from igeom.families.catalogue import pathwise
+from igeom.families.catalogue.entry import Entry, is_unit, size, supported
 from igeom.numerics import sampling
 from igeom.numerics.bessel import log_bessel
 
@@ -18,6 +20,8 @@ CONCENTRATION = Parameter(lambda kappa: (kappa >= 0) & (kappa < jnp.inf), "finit
 
 class Directions(Entry):
     """t is a unit vector, q the sphere's area, and theta = kappa times the mean direction."""
+
+    draws_differentiate = True
 
     def potential(self, x: Array) -> Array:
         return len(x) / 2 * log(2 * pi) + log_bessel(len(x) / 2 - 1, jnp.sum(x * x))
@@ -35,25 +39,14 @@ class Directions(Entry):
         return y * (len(y) - square) / (1 - square)
 
     def unit_vectors(self, key: Array, x: Array, count: int) -> Array:
-        """Wood's method, in terms of the gap 1 - cos(angle from the mean)."""
         (mean, kappa), m = _polar(x), len(x) - 1
-        b = m / (2 * kappa + jnp.hypot(2 * kappa, m))
-        usual = 2 * b / (1 + b)
-
-        def propose(key: Array) -> tuple[Array, Array]:
-            beta_key, level_key = jax.random.split(key)
-            z = jax.random.beta(beta_key, m / 2, m / 2, (count,))
-            gap = 2 * b * z / (1 - z + b * z)
-            ratio = (usual + gap - usual * gap) / (usual * (2 - usual))
-            level = jnp.log(sampling.uniform(level_key, count))
-            return gap, level <= kappa * (usual - gap) + m * jnp.log(ratio)
-
-        gap_key, across_key = jax.random.split(key)
-        gap = sampling.by_rejection(gap_key, propose)[:, None]
+        angle_key, across_key = jax.random.split(key)
+        angle = _angles(angle_key, m, lax.stop_gradient(kappa), count)
+        angle = pathwise.following(partial(pathwise.angle_velocity, m), angle, kappa)[:, None]
         across = jax.random.normal(across_key, (count, len(x)))
         across -= jnp.outer(across @ mean, mean)
         across /= jnp.linalg.norm(across, axis=1, keepdims=True)
-        return (1 - gap) * mean + jnp.sqrt(gap * (2 - gap)) * across
+        return jnp.cos(angle) * mean + jnp.sin(angle) * across
 
 
 class VonMises(Directions):
@@ -95,13 +88,13 @@ class VonMisesFisher(Directions):
 
     @property
     def everyday(self) -> dict[str, Parameter]:
-        return {"mean": Parameter(_is_unit, "a unit vector", (self.d,)), "kappa": CONCENTRATION}
+        return {"mean": Parameter(is_unit, "a unit vector", (self.d,)), "kappa": CONCENTRATION}
 
     def statistics(self, observation: Array) -> Array:
         return _polar(observation)[0]
 
     def log_base(self, observation: Array) -> Array:
-        return supported(_is_unit(observation))
+        return supported(is_unit(observation))
 
     def from_everyday(self, mean: Array, kappa: Array) -> Array:
         return kappa * self.statistics(mean)
@@ -113,11 +106,24 @@ class VonMisesFisher(Directions):
         return self.unit_vectors(key, x, count)
 
 
+def _angles(key: Array, m: int, kappa: Array, count: int) -> Array:
+    """Angles from the mean on the m-sphere: Wood's method, in terms of the gap 1 - cos(angle)."""
+    b = m / (2 * kappa + jnp.hypot(2 * kappa, m))
+    usual = 2 * b / (1 + b)
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        beta_key, level_key = jax.random.split(key)
+        z = jax.random.beta(beta_key, m / 2, m / 2, (count,))
+        gap = 2 * b * z / (1 - z + b * z)
+        ratio = (usual + gap - usual * gap) / (usual * (2 - usual))
+        level = jnp.log(sampling.uniform(level_key, count))
+        return gap, level <= kappa * (usual - gap) + m * jnp.log(ratio)
+
+    gap = sampling.by_rejection(key, propose)
+    return 2 * jnp.arctan2(jnp.sqrt(gap), jnp.sqrt(2 - gap))
+
+
 def _polar(vector: Array) -> tuple[Array, Array]:
     """Direction and length. The zero vector gets the first axis, which is as good as any."""
     length = jnp.linalg.norm(vector)
     return jnp.where(length > 0, vector / length, jnp.arange(len(vector)) == 0), length
-
-
-def _is_unit(vector: Array) -> Array:
-    return jnp.abs(jnp.linalg.norm(vector) - 1) <= SLACK

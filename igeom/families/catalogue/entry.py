@@ -1,6 +1,7 @@
 """What the catalogue's entries share: checked settings, and a short way to state the rest."""
 
 from dataclasses import fields
+from math import log, sqrt
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -15,7 +16,10 @@ from igeom.core.errors import Status, UsageError, require
 from igeom.core.family import Family, Parameter, Predicate
 from igeom.core.rules import Rule, all_hold, enforce
 
-SLACK = 5e-7  # how far from 1 a sum of probabilities or a unit length may be, as in float32 data
+SLACK = 5e-7  # how far apart two numbers that should be equal may be, as in float32 data
+_ROUNDING = 5e-5  # the error of a number that is written to four decimals
+_MAX_SHORTFALL = 0.01  # of a sum of proportions; only many entries rounded one way could add to it
+_MAX_LOST = 0.05  # the share of draws beyond float64 at which even a single draw is refused
 
 
 def setting(rule: Parameter) -> Any:
@@ -34,6 +38,24 @@ def supported(inside: ArrayLike, log_base: ArrayLike = 0.0) -> Array:
 
 def is_count(x: Array, least: ArrayLike = 0) -> Array:
     return (x >= least) & (x == jnp.floor(x))
+
+
+def sums_to_one(shares: Array) -> Array:
+    """True for proportions, though they be rounded to four decimals."""
+    return jnp.abs(shares.sum() - 1) <= min(len(shares) * _ROUNDING, _MAX_SHORTFALL) + SLACK
+
+
+def is_unit(vector: Array) -> Array:
+    """True for a unit vector, though it be rounded to four decimals."""
+    return jnp.abs(jnp.linalg.norm(vector) - 1) <= sqrt(len(vector)) * _ROUNDING + SLACK
+
+
+def unless_lost(draws: Array, log_share: Array) -> Array:
+    """NaN, which refuses the draws, if the share that float64 cannot hold is large.
+
+    A small share biases only a large sample, and there `sample` sees it for itself.
+    """
+    return jnp.where(jnp.all(log_share <= log(_MAX_LOST)), draws, jnp.nan)
 
 
 class Entry(Family):

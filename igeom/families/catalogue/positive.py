@@ -1,14 +1,17 @@
 """Families of one positive number."""
 
+from math import log
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.scipy.special import xlogy
 
 from igeom.core.frames import Frame
 from igeom.core.parameters import POSITIVE
-from igeom.families.catalogue.entry import Entry, setting, supported
+from igeom.families.catalogue import pathwise
+from igeom.families.catalogue.entry import Entry, setting, supported, unless_lost
 from igeom.numerics.gamma import log_gamma, polygamma
 from igeom.numerics.linalg import TINY, norm
 
@@ -17,6 +20,7 @@ class Decay(Entry):
     """Families whose one statistic is exponentially distributed, with the rate -theta."""
 
     interior, bounds, guess_is_exact = (-1,), (None, 0), True
+    draws_differentiate = True
 
     def potential(self, x: Array) -> Array:
         return -jnp.log(-x[0])
@@ -83,9 +87,13 @@ class Weibull(Decay):
     def with_statistic(self, t: Array) -> Array:
         return jnp.maximum(t ** (1 / self.shape), TINY)
 
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        underflow = jnp.log(-jnp.expm1(x * TINY**self.shape))
+        return unless_lost(super().draw(key, x, count), underflow)
+
     def log_base(self, observation: Array) -> Array:
-        slope = jnp.log(self.shape) + (self.shape - 1) * jnp.log(observation)
-        return supported(observation > 0, slope)
+        slope = jnp.log(self.shape) + xlogy(self.shape - 1, observation)
+        return supported(observation >= 0, slope)
 
     def from_everyday(self, scale: Array) -> Array:
         return -(scale[None] ** -self.shape)
@@ -121,7 +129,7 @@ class Pareto(Decay):
 
 
 class Positive(Entry):
-    unique_geodesics = True
+    unique_geodesics = draws_differentiate = True
 
     def log_base(self, observation: Array) -> Array:
         return supported(observation > 0)
@@ -146,6 +154,9 @@ class Gamma(Positive):
     def statistics(self, observation: Array) -> Array:
         return jnp.array([jnp.log(observation), observation])
 
+    def log_base(self, observation: Array) -> Array:
+        return supported(observation >= 0)
+
     def from_everyday(self, shape: Array, rate: Array) -> Array:
         return jnp.array([shape - 1, -rate])
 
@@ -153,7 +164,10 @@ class Gamma(Positive):
         return {"shape": theta[0] + 1, "rate": -theta[1]}
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        return jnp.maximum(jax.random.gamma(key, x[0] + 1, (count,)) / -x[1], TINY)
+        shape, log_rate = x[0] + 1, jnp.log(-x[1])
+        draws = jnp.exp(pathwise.log_gammas(key, shape, (count,)) - log_rate)
+        underflow = shape * (log(TINY) + log_rate) - log_gamma(shape + 1)
+        return unless_lost(jnp.maximum(draws, TINY), underflow)
 
 
 class InverseGamma(Positive):
@@ -179,7 +193,7 @@ class InverseGamma(Positive):
         return {"shape": -theta[0] - 1, "scale": -theta[1]}
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        return -x[1] / jax.random.gamma(key, -x[0] - 1, (count,))
+        return jnp.exp(jnp.log(-x[1]) - pathwise.log_gammas(key, -x[0] - 1, (count,)))
 
 
 def _gamma_guess(mean_log: Array, mean: Array) -> tuple[Any, Any]:
@@ -219,6 +233,7 @@ class InverseGaussian(Positive):
     def draw(self, key: Array, x: Array, count: int) -> Array:
         # Michael, Schucany and Haas: x / mean is a root of a quadratic, or its reciprocal.
         (mean, shape), (normal_key, side_key) = self.to_everyday(x).values(), jax.random.split(key)
-        half = mean * jax.random.normal(normal_key, (count,)) ** 2 / (2 * shape)
+        half = jax.random.normal(normal_key, (count,)) ** 2 / (2 * lax.stop_gradient(shape / mean))
         root = 1 + half + jnp.sqrt(half * (half + 2))
-        return mean * jnp.where(jax.random.bernoulli(side_key, 1 / (1 + root)), root, 1 / root)
+        ratio = jnp.where(jax.random.bernoulli(side_key, 1 / (1 + root)), root, 1 / root)
+        return mean * pathwise.following(pathwise.inverse_gaussian_velocity, ratio, shape / mean)

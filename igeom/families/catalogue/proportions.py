@@ -3,44 +3,83 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.typing import ArrayLike
 
-from igeom.core.errors import Status, first_failure, require
-from igeom.core.family import Family, Parameter
+from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE
-from igeom.families.catalogue.entry import SLACK, Entry, size, supported
-from igeom.numerics.gamma import log_gamma
+from igeom.families.catalogue import pathwise
+from igeom.families.catalogue.entry import Entry, size, sums_to_one, supported, unless_lost
+from igeom.numerics.convex import Derivatives
+from igeom.numerics.gamma import log_beta, log_gamma, log_rising, polygamma, polygamma_rise
 from igeom.numerics.linalg import EPS, TINY
+
+_GUESS_STEPS = 4  # each is far cheaper than one of the solver's, and spares it one
 
 
 class Proportions(Entry):
     """t is the logarithm of each proportion, and theta = alpha - 1."""
 
     bounds = (-1, None)
-    unique_geodesics = True
+    unique_geodesics = draws_differentiate = True
 
     def potential(self, x: Array) -> Array:
-        alpha = x + 1
-        terms = log_gamma(jnp.append(alpha, alpha.sum()))
-        return terms[:-1].sum() - terms[-1]
+        # The log Gamma of an alpha far above the rest would cancel that of the sum.
+        is_top, top, rest = _split_top(x + 1)
+        return jnp.sum(log_gamma(jnp.where(is_top, 1, x + 1))) - log_rising(top, rest)
 
-    def near(self, x: Array) -> tuple[Family, Array]:
-        # With one alpha far above the rest, its log Gamma cancels that of the sum.
-        total, largest = jnp.sum(x + 1), jnp.max(x + 1)
-        precise = require(total - largest > 1e-9 * total, Status.IMPRECISE)
-        return self, first_failure(super().near(x)[1], precise)
+    def derivatives(self, x: Array) -> Derivatives:
+        alpha = x + 1
+        is_top, top, rest = _split_top(alpha)
+        both = jnp.append(alpha, alpha.sum())
+
+        def less_that_of_total(n: int) -> tuple[Array, Array]:
+            each, rise = polygamma(n, both), polygamma_rise(n, top, rest)
+            return jnp.where(is_top, -rise, each[:-1] - each[-1]), -each[-1]
+
+        (mean, _), (variance, covariance) = less_that_of_total(0), less_that_of_total(1)
+        return self.potential(x), mean, jnp.where(np.eye(len(x), dtype=bool), variance, covariance)
 
     def reaches(self, y: Array) -> Array:
-        return jnp.exp(y).sum() < 1
+        return _shortfall(y) > 0
 
     def guess(self, y: Array) -> Array:
         # digamma(alpha) = y + digamma(total), with digamma(a) near log(a - 1/2) or -1/a - gamma.
-        level = y + jnp.log((len(y) - 1) / (2 - 2 * jnp.exp(y).sum()))
-        return jnp.where(level > -2.22, jnp.exp(level) + 0.5, -1 / (level + np.euler_gamma)) - 1
+        level = y + jnp.log((len(y) - 1) / (2 * _shortfall(y)))
+        rough = jnp.where(level > -2.22, jnp.exp(level) + 0.5, -1 / (level + np.euler_gamma))
+
+        def improve(_: int, alpha: Array) -> Array:
+            """Newton's step in 1 / alpha, with Minka's inverse of the Hessian."""
+            both = jnp.append(alpha, alpha.sum())
+            first, second = polygamma(0, both), polygamma(1, both)
+            miss, inverse = y - (first[:-1] - first[-1]), 1 / second[:-1]
+            step = inverse * (miss + jnp.sum(miss * inverse) / (1 / second[-1] - inverse.sum()))
+            return alpha / (1 - jnp.clip(jnp.nan_to_num(step / alpha), -1, 0.5))
+
+        return lax.fori_loop(0, _GUESS_STEPS, improve, rough) - 1
 
     def proportions(self, key: Array, x: Array, count: int) -> Array:
-        shares = jax.nn.softmax(jax.random.loggamma(key, x + 1, (count, len(x))))
+        shares = jax.nn.softmax(pathwise.log_gammas(key, x + 1, (count, len(x))))
         return jnp.clip(shares, TINY, 1 - EPS / 2)
+
+
+def _split_top(values: Array) -> tuple[Array, Array, Array]:
+    """Which of `values` is the largest, that value, and the sum of the others."""
+    is_top = jnp.arange(len(values)) == jnp.argmax(values)
+    return is_top, jnp.sum(jnp.where(is_top, values, 0)), jnp.sum(jnp.where(is_top, 0, values))
+
+
+def _shortfall(y: Array) -> Array:
+    """1 less the sum of the geometric means exp(y)."""
+    return -jnp.expm1(jnp.max(y)) - _split_top(jnp.exp(y))[2]
+
+
+def _log_share_below(limits: ArrayLike, alpha: Array) -> Array:
+    """The log of the probability that each proportion is under its tiny limit."""
+    is_top, _, rest = _split_top(alpha)
+    others = jnp.where(is_top, rest, alpha.sum() - alpha)
+    leading = alpha * jnp.log(limits) - jnp.log(alpha) - log_beta(alpha, others)
+    return jnp.where(others * limits < 1, leading, -jnp.inf)  # else `sample` must judge
 
 
 class Beta(Proportions):
@@ -51,7 +90,7 @@ class Beta(Proportions):
         return jnp.array([jnp.log(observation), jnp.log1p(-observation)])
 
     def log_base(self, observation: Array) -> Array:
-        return supported((observation > 0) & (observation < 1))
+        return supported((observation >= 0) & (observation <= 1))
 
     def from_everyday(self, a: Array, b: Array) -> Array:
         return jnp.array([a, b]) - 1
@@ -60,7 +99,8 @@ class Beta(Proportions):
         return {"a": theta[0] + 1, "b": theta[1] + 1}
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        return self.proportions(key, x, count)[:, 0]
+        lost = _log_share_below(np.array([TINY, EPS / 2]), x + 1)  # floats are coarse near 1
+        return unless_lost(self.proportions(key, x, count)[:, 0], lost)
 
 
 class Dirichlet(Proportions):
@@ -79,10 +119,11 @@ class Dirichlet(Proportions):
         return {"alpha": POSITIVE._replace(shape=(self.k,))}
 
     def statistics(self, observation: Array) -> Array:
-        return jnp.log(observation)
+        _, top, rest = _split_top(observation)  # rounded proportions are scaled to a sum of 1
+        return jnp.log(observation / top) - jnp.log1p(rest / top)
 
     def log_base(self, observation: Array) -> Array:
-        return supported((observation > 0) & (jnp.abs(observation.sum() - 1) <= SLACK))
+        return supported((observation >= 0) & sums_to_one(observation))
 
     def from_everyday(self, alpha: Array) -> Array:
         return alpha - 1
@@ -91,4 +132,4 @@ class Dirichlet(Proportions):
         return {"alpha": theta + 1}
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        return self.proportions(key, x, count)
+        return unless_lost(self.proportions(key, x, count), _log_share_below(TINY, x + 1))
