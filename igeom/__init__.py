@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from igeom import dynamics, families, mete
+from igeom import dynamics, families, mete, special
 from igeom.core.cumulants import cumulant
 from igeom.core.distribution import log_prob, sample
 from igeom.core.domains import Box
@@ -109,6 +109,7 @@ __all__ = [
     "scalar_curvature",
     "sectional_curvature",
     "solve",
+    "special",
     "to_lagrange",
     "to_mean",
     "to_natural",

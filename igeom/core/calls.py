@@ -4,22 +4,34 @@ A function is written as a kernel for one row, which returns its result and a St
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 from igeom.core.arrays import common_shape, is_traced, require_float64
-from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
+from igeom.core.errors import (
+    UNSOLVED,
+    DomainError,
+    IgeomError,
+    Status,
+    UsageError,
+    first_failure,
+    require,
+)
 from igeom.core.family import Family
 from igeom.core.points import Lagrange, Mean, Natural, Point
 from igeom.numerics.batching import Spread, largest_array, map_rows, on_each_device, spread_of
 
 MAX_RESULT = 2 * 10**9  # on one device
+# JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
+COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_UNTRANSFORMED = get_opaque_trace_state()
 
 Kernel = Callable[..., tuple[Any, Array]]
 
@@ -55,9 +67,63 @@ def attempt(
 ) -> tuple[Any, Array]:
     """As `call`, but a failed row is always NaN, and the statuses are returned."""
     require_float64()
-    return _compiled(
-        kernel, tuple(options.items()), (cost, most, spread_of(rows, 1)), family, rows, shared
-    )
+    layout = cost, most, spread_of(rows, 1)
+    # JAX takes options for the compiler only on an outermost jit.
+    compiled = _outermost if get_opaque_trace_state() == _UNTRANSFORMED else _nested
+    with explaining_derivatives(family):
+        result, status = compiled(kernel, tuple(options.items()), layout, family, rows, shared)
+    return _signed(family, result), status
+
+
+@contextmanager
+def explaining_derivatives(family: Family) -> Iterator[None]:
+    """If JAX fails because it cannot differentiate a user's potential, say what to do."""
+    try:
+        yield
+    except (NotImplementedError, TypeError, ValueError) as error:
+        if isinstance(error, IgeomError) or not family.written_by_user or _differentiates(family):
+            raise
+        raise UsageError(
+            "JAX cannot evaluate the family's function with all the derivatives that this needs "
+            f"({str(error).partition(chr(10))[0]:.160}). Use the function of ig.special, if there "
+            "is one; give the part at fault a jax.custom_jvp rule that can itself be "
+            "differentiated; or let from_statistics find the normalizer."
+        ) from error
+
+
+def _differentiates(family: Family) -> bool:
+    try:
+        fourth = jax.jacfwd(jax.jacfwd(jax.jacfwd(jax.grad(family.potential))))
+        jax.eval_shape(fourth, family.start)
+    except (NotImplementedError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _signed(family: Family, result: Any) -> Any:
+    """`result`, with each point in it marked as the family's. See `Point.maker`."""
+    for node in jax.tree.leaves(result, is_leaf=lambda node: isinstance(node, Point)):
+        if isinstance(node, Point):
+            node.sign(family)
+    return result
+
+
+def _check_maker(family: Family, point: Point) -> None:
+    """Two families that name their members may give the same numbers different meanings."""
+    maker = point.maker
+    if maker is None or maker is family or not (maker.everyday and family.everyday):
+        return
+    (own, kind), (other, other_kind) = jax.tree.flatten(family), jax.tree.flatten(maker)
+    if kind != other_kind or not (is_traced((own, other)) or all(map(_agree, own, other))):
+        raise UsageError(
+            f"This point belongs to another family, {maker!r}, and not to {family!r}. Make it "
+            f"with this family's `point`, or take its numbers as {type(point).__name__}(p.value)."
+        )
+
+
+def _agree(setting: Array, other: Array) -> bool:
+    """Settings of unlike shapes may be a batch and one of its rows."""
+    return bool(np.array_equal(setting, other) or np.shape(setting) != np.shape(other))
 
 
 def check_points(family: Family, *points: Point) -> None:
@@ -70,10 +136,10 @@ def check_points(family: Family, *points: Point) -> None:
                 f"A point must say which coordinates it is in, and this {type(point).__name__} "
                 "does not. Wrap it as Natural(x), Lagrange(x) or Mean(x)."
             )
+        _check_maker(family, point)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
-def _compiled(
+def _over_rows(
     kernel: Kernel,
     options: tuple[Any, ...],
     layout: tuple[int, int, Spread | None],
@@ -118,6 +184,10 @@ def _compiled(
         lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape[len(settings) :]), family
     )
     return on_each_device(run_all, spread, (None, shared), (family, rows))
+
+
+_nested = jax.jit(_over_rows, static_argnums=(0, 1, 2))
+_outermost = jax.jit(_over_rows, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)
 
 
 def _row_size(family: Family) -> int:
@@ -171,7 +241,7 @@ def raise_for_points(status: Array, family: Family, rows: tuple[Any, ...]) -> No
         for row in rows
         if isinstance(row, Point)
     ]
-    if codes[index] in (Status.UNREACHABLE, Status.NOT_CONVERGED):
+    if codes[index] in UNSOLVED:
         for point in points:
             if isinstance(point, Mean) and (reason := family.why_unreachable(point)):
                 raise DomainError(f"{where}{point} is out of reach: {reason}")

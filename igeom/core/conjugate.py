@@ -17,7 +17,7 @@ class Conjugate(Family):
     base: Family
 
     def potential(self, x: Array) -> Array:
-        member = at_gradient(self.base, x)
+        member = at_gradient(self.base, x, measure=False)
         value = dot(member.x, x) - member.local.potential(member.x)
         return value * jnp.where(member.status == int(Status.OK), 1, jnp.nan)
 
@@ -36,6 +36,10 @@ class Conjugate(Family):
     @property
     def dim(self) -> int:
         return self.base.dim
+
+    @property
+    def written_by_user(self) -> bool:
+        return self.base.written_by_user
 
     def health(self) -> Array:
         return self.base.health()

@@ -1,5 +1,6 @@
 """Cumulants of the statistics, of any order."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from numbers import Integral
@@ -10,14 +11,15 @@ from jax import Array, lax
 
 from igeom.core.calls import call, check_points
 from igeom.core.duality import to_mean
-from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
+from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, Member, locate
+from igeom.core.member import Member, locate
 from igeom.core.metric import covariance
 from igeom.core.points import Point
-from igeom.numerics import taylor
+from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.numerics import noise, taylor
 from igeom.numerics.batching import largest_array
-from igeom.numerics.linalg import EPS
+from igeom.numerics.linalg import TINY
 
 MAX_ENTRIES = 10**7  # in one cumulant
 MAX_WORKSPACE = 10**8  # entries in the largest array on the way to one
@@ -46,15 +48,20 @@ def cumulant(family: Family, p: Point, order: int) -> Array:
 def _cumulant(family: Family, p: Point, order: int) -> tuple[Array, Array]:
     member = locate(family, p)
     spread, status = member.working_metric(of_means=False)
-    if order <= _MAX_PLAIN:
-        return family.frame.moment_to_shown(_working_cumulant(member, order)), status
+    if order > _MAX_PLAIN and not member.measured:  # high orders can cancel in any family
+        member = member._replace(shifts=jnp.zeros((noise.RERUNS, len(member.x))))
 
-    # High orders can cancel. A second copy, a few roundings away, shows how much is noise.
-    copies = jnp.stack([member.x, member.x * (1 + 8 * EPS)])
-    tensor, copy = jax.vmap(lambda x: _working_cumulant(member._replace(x=x), order))(copies)
-    typical = reduce(jnp.multiply.outer, [jnp.sqrt(jnp.diagonal(spread))] * order)
-    precise = jnp.all(jnp.abs(tensor - copy) <= PRECISION * (jnp.abs(tensor) + typical))
-    status = first_failure(status, require(precise, Status.IMPRECISE))
+    def at(x: Array) -> Array:
+        return _working_cumulant(member._replace(x=x, shifts=None), order)
+
+    tensor = at(member.x)
+    if member.measured:
+        # An entry that is near 0 is measured against the largest, in standard deviations.
+        unit = reduce(jnp.multiply.outer, [jnp.sqrt(jnp.diagonal(spread))] * order)
+        largest = jnp.minimum(jnp.max(jnp.abs(tensor) / jnp.maximum(unit, TINY)), 1)
+        floor = PRECISION * largest + FLOOR * math.gamma(order)
+        allowed = PRECISION * jnp.abs(tensor) + floor * unit
+        status = first_failure(status, within(family, scatter(tensor, member.reruns(at)), allowed))
     return family.frame.moment_to_shown(tensor), status
 
 

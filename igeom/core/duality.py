@@ -9,6 +9,7 @@ from jax import Array
 
 from igeom.core.arrays import is_traced, show
 from igeom.core.calls import Partly, attempt, call, check_points, first_row
+from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import locate
@@ -121,4 +122,4 @@ def _log_partition(family: Family, p: Point) -> tuple[Array, Array]:
 
 
 def _entropy(family: Family, p: Point) -> tuple[Array, Array]:
-    return locate(family, p).entropy()
+    return locate(centred(family, p), p).entropy()

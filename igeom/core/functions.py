@@ -1,47 +1,92 @@
 """A user's function as a pytree, so that the arrays it uses are arguments of compiled code."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.extend.core import Literal
 
 from igeom.core.errors import UsageError
+from igeom.numerics import programs
+
+
+class Program:
+    """A traced function. Two that do the same operations are equal, and share compiled code."""
+
+    def __init__(self, jaxpr: Any) -> None:
+        self.jaxpr = jaxpr
+        self.key = id(self) if _has_hidden_code(jaxpr) else (str(jaxpr), _numbers_in(jaxpr))
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self.key == other.key
 
 
 class Traced(eqx.Module):
     """A function as it was when traced; changing a variable that it read changes nothing here."""
 
-    constants: list[Any]
-    program: Any = eqx.field(static=True)
+    constants: list[Any]  # the arrays that it closed over, and then those that it held
+    program: Program = eqx.field(static=True)
 
     def __call__(self, *arguments: Array) -> Array:
-        return jax.core.eval_jaxpr(self.program, self.constants, *arguments)[0]
+        jaxpr = self.program.jaxpr
+        closed, held = (
+            self.constants[: len(jaxpr.constvars)],
+            self.constants[len(jaxpr.constvars) :],
+        )
+        return jax.core.eval_jaxpr(jaxpr, closed, *held, *arguments)[0]
 
 
 def capture(function: Callable[..., Any], name: str, *examples: Any) -> tuple[Any, tuple[int, ...]]:
-    """`function` as a pytree of arrays, and the shape of its result on `examples`.
-
-    A `jax.tree_util.Partial` or an equinox module that holds only arrays is one already. It is
-    kept, so that other values of those arrays share its compiled code.
-    """
+    """`function` as a pytree of arrays, and the shape of its result on `examples`."""
     if not callable(function):
         raise UsageError(f"{name} must be a function, not {type(function).__name__}.")
-
-    def as_array(*arguments: Array) -> Array:
-        return jnp.asarray(function(*arguments))
-
     try:
-        traced = jax.make_jaxpr(as_array)(*examples)
+        traced = trace(function, *examples)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise UsageError(
             f"JAX cannot trace {name}. Write it with jax.numpy in place of numpy or math, "
             "jnp.where in place of `if`, and & or | in place of `and` or `or`."
         ) from error
-    shape = traced.out_avals[0].shape
-    if all(eqx.is_array(leaf) for leaf in jax.tree.leaves(function)):
-        return function, shape
-    constants = [jnp.asarray(constant) for constant in traced.consts]
-    return Traced(constants, traced.jaxpr), shape
+    return traced, traced.program.jaxpr.outvars[0].aval.shape
+
+
+def trace(function: Callable[..., Any], *examples: Any) -> Traced:
+    """The arrays in a `jax.tree_util.Partial` or an equinox module become arguments too."""
+
+    def traced_with(held: list[Any], rebuild: Callable[[list[Any]], Any]) -> Traced:
+        found = jax.make_jaxpr(lambda held, *x: jnp.asarray(rebuild(held)(*x)))(held, *examples)
+        return Traced([jnp.array(a) for a in (*found.consts, *held)], Program(found.jaxpr))
+
+    leaves, structure = jax.tree.flatten(function)
+    if leaves and all(map(eqx.is_array, leaves)):
+        traced = traced_with(leaves, partial(jax.tree.unflatten, structure))
+        if not _has_hidden_code(traced.program.jaxpr):  # which could not read those arguments
+            return traced
+    return traced_with([], lambda _: function)
+
+
+def _has_hidden_code(jaxpr: Any) -> bool:
+    """True if a user's own rule for a derivative, or a callback, is left to run later."""
+    return any(
+        "callback" in equation.primitive.name
+        or (equation.primitive.name.startswith("custom_") and programs.maker(equation) == "user")
+        or programs.callee_name(equation) == "_custom_root"
+        for equation in programs.every_equation(jaxpr)
+    )
+
+
+def _numbers_in(jaxpr: Any) -> tuple[bytes, ...]:
+    """The constants that the text of a program shortens or leaves out."""
+    numbers = []
+    for equation in programs.every_equation(jaxpr):
+        numbers += [name.val for name in equation.invars if isinstance(name, Literal)]
+        numbers += getattr(programs.callee(equation), "consts", ())
+    return tuple(np.asarray(number).tobytes() for number in numbers)

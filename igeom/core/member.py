@@ -1,22 +1,30 @@
 """One member of a family, located in both coordinates, and all that follows from the potential."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from igeom.core.branches import in_start_branch
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.legendre import hessian_of, invert
 from igeom.core.points import Mean, Natural, Point
-from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot
+from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.numerics import noise
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, matmul, operator
 
-PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
+_NATS = 1e-9  # the error allowed in a log-partition or an entropy that is near 0
+_TARGET_NOISE = 8 * EPS  # reruns of a gradient that is as good as its rounded target stay within
 
 
 class Member(NamedTuple):
-    """The potential's argument x and its gradient y. Methods give a result and its Status."""
+    """The potential's argument x and its gradient y. Methods give a result and its Status.
+
+    If the member is `measured`, they check the result against reruns of the family's formula.
+    """
 
     family: Family
     local: Family  # the same near x, and perhaps cheaper
@@ -25,6 +33,13 @@ class Member(NamedTuple):
     status: Array
     residual: Array
     steps: Array
+    # For each rerun, how its noise would move an x that was solved for. None if not measured.
+    shifts: Array | None = None
+    solved: bool = False
+
+    @property
+    def measured(self) -> bool:
+        return self.shifts is not None
 
     @property
     def theta(self) -> Array:
@@ -34,9 +49,22 @@ class Member(NamedTuple):
     def mean(self) -> Array:
         return self.x if self.family.given_by_entropy else self.y
 
+    def reruns(self, function: Callable[[Array], Any], ties: bool = True) -> Any:
+        """function(x) with noise, along a first axis. The member must be measured."""
+        return noise.reruns(function, each=self.x + self.shifts, ties=ties)
+
     def point(self, kind: type[Point]) -> tuple[Point, Array]:
-        working = self.mean if kind is Mean else self.theta
-        return self.family.frame.to_shown(kind, working), self.status
+        own = (kind is Mean) == self.family.given_by_entropy
+        shown = self.family.frame.to_shown(kind, self.x if own else self.y)
+        return shown, self.status if own else self.gradient_status()
+
+    def gradient_status(self) -> Array:
+        """That of the member, and of the digits in y."""
+        if self.solved or not self.measured:
+            return self.status
+        error = scatter(self.y, self.reruns(jax.grad(self.local.potential)))
+        allowed = PRECISION * jnp.abs(self.y) + FLOOR * _hessian_operator(self.local, self.x).scale
+        return first_failure(self.status, within(self.family, error, allowed))
 
     def log_partition(self, given: Point | None = None) -> tuple[Array, Array]:
         """With redundant statistics psi depends on the point as `given`, not only on the member."""
@@ -62,25 +90,65 @@ class Member(NamedTuple):
 
     def working_metric(self, of_means: bool) -> tuple[Array, Array]:
         """The metric in the working means or natural parameters: the Hessian or its inverse."""
-        hessian = self.hessian()
-        status = first_failure(self.status, require(~hessian.indefinite, Status.NOT_CONVEX))
-        if of_means == self.family.given_by_entropy:
+        inverted = of_means != self.family.given_by_entropy
+        hessian, changes, status = self.judged_hessian(to_invert=inverted)
+        if not inverted:
             return hessian.matrix, status
-        invertible = require(hessian.inflation <= MAX_INFLATION, Status.SINGULAR)
-        return hessian.inverse(), first_failure(status, invertible)
+        g = hessian.inverse()
+        if changes is not None:
+            changes = jax.vmap(lambda change: matmul(matmul(g, change), g))(changes)
+            status = first_failure(status, self._entries_kept(g, changes))
+        return g, status
 
     def hessian(self) -> Factor:
         return hessian_of(self.local, self.x)
 
+    def judged_hessian(
+        self, to_invert: bool, copies: Array | None = None
+    ) -> tuple[Factor, Array | None, Array]:
+        """The Hessian, how each rerun changes it if there are any, and its Status.
+
+        `copies` are those reruns, if a higher derivative has given them already.
+        """
+        hessian, changes, status = self.hessian(), None, self.status
+        if self.measured:
+            if copies is None:
+                copies = self.reruns(lambda x: self.local.derivatives(x)[2])
+            changes = copies - hessian.matrix
+            status = first_failure(status, self._entries_kept(hessian.matrix, changes))
+        convex = require(~hessian.indefinite, Status.NOT_CONVEX)
+        regular = require((hessian.inflation <= MAX_INFLATION) | (not to_invert), Status.SINGULAR)
+        return hessian, changes, first_failure(status, convex, regular)
+
+    def _entries_kept(self, g: Array, changes: Array) -> Array:
+        scale = jnp.sqrt(jnp.abs(jnp.diagonal(g)))
+        error = scatter(jnp.zeros(()), changes)
+        return within(self.family, error, PRECISION * jnp.outer(scale, scale))
+
     def _potential(self) -> tuple[Array, Array]:
-        return self.local.potential(self.x), self.status
+        value = self.local.potential(self.x)
+        if not self.measured:
+            return value, self.status
+        return value, self._in_nats(value, self.reruns(self.local.potential, ties=False))
 
     def _conjugate(self) -> tuple[Array, Array]:
         """Legendre's transform of the potential, x . y - f(x)."""
-        value = dot(self.x, self.y) - self.local.potential(self.x)
+        f = self.local.potential
+
+        def transform(x: Array) -> Array:
+            return dot(x, self.y if self.solved else jax.grad(f)(x)) - f(x)
+
+        value = dot(self.x, self.y) - f(self.x)
         rounding = EPS * dot(jnp.abs(self.x), jnp.abs(self.y))
         precise = require(rounding <= PRECISION * (1 + jnp.abs(value)), Status.IMPRECISE)
-        return value, first_failure(self.status, precise)
+        status = self.status
+        if self.measured:
+            status = self._in_nats(value, self.reruns(transform, ties=not self.solved))
+        return value, first_failure(status, precise)
+
+    def _in_nats(self, value: Array, copies: Array) -> Array:
+        allowed = PRECISION * jnp.abs(value) + _NATS
+        return first_failure(self.status, within(self.family, scatter(value, copies), allowed))
 
 
 def locate(
@@ -98,18 +166,22 @@ def locate(
     return member._replace(status=status)
 
 
-def at_theta(family: Family, theta: Array) -> Member:
-    return (at_gradient if family.given_by_entropy else at_argument)(family, theta)
+def at_theta(family: Family, theta: Array, *, measure: bool = True) -> Member:
+    place = at_gradient if family.given_by_entropy else at_argument
+    return place(family, theta, measure=measure)
 
 
-def at_mean(family: Family, mean: Array) -> Member:
-    return (at_argument if family.given_by_entropy else at_gradient)(family, mean)
+def at_mean(family: Family, mean: Array, *, measure: bool = True) -> Member:
+    place = at_argument if family.given_by_entropy else at_gradient
+    return place(family, mean, measure=measure)
 
 
-def at_argument(family: Family, x: Array) -> Member:
+def at_argument(family: Family, x: Array, *, measure: bool = True) -> Member:
+    """The member at x. Inside a solver's loop, do not `measure` its rounding."""
     local, status = family.near(x)
     y = jax.grad(local.potential)(x)
-    return Member(family, local, x, y, status, jnp.zeros(()), jnp.array(0))
+    member = Member(family, local, x, y, status, jnp.zeros(()), jnp.array(0))
+    return _measured(member) if measure else member
 
 
 def at_gradient(
@@ -119,6 +191,8 @@ def at_gradient(
     max_steps: int | None = None,
     start: Array | None = None,
     fallback: Array | None = None,
+    *,
+    measure: bool = True,
 ) -> Member:
     """Legendre inversion: the member whose potential has the gradient y.
 
@@ -127,4 +201,37 @@ def at_gradient(
     """
     x, residual, steps, status = invert(family, y, solver, max_steps, start, fallback)
     local, found = family.near(x)
-    return Member(family, local, x, y, first_failure(status, found), residual, steps)
+    member = Member(family, local, x, y, first_failure(status, found), residual, steps, solved=True)
+    if not measure:
+        return member
+    member = _measured(member)
+    if not (member.measured and family.written_by_user):
+        return member
+    return _with_noisy_solve(member, dense=solver is None and family.solver is None)
+
+
+def _measured(member: Member) -> Member:
+    family = member.family
+    if family.keeps_digits:
+        return member
+    status = first_failure(member.status, in_start_branch(family, member.x))
+    return member._replace(status=status, shifts=jnp.zeros((noise.RERUNS, len(member.x))))
+
+
+def _with_noisy_solve(member: Member, dense: bool) -> Member:
+    """The solver allows for the rounding of its target. A user's gradient may be far noisier."""
+    local, x, y = lax.stop_gradient((member.local, member.x, member.y))
+    hessian = hessian_of(local, x) if dense else _hessian_operator(local, x)
+    misses = y - noise.reruns(jax.grad(local.potential), x)
+    usual = _TARGET_NOISE * jnp.abs(y)
+    shifts = jax.vmap(hessian.solve)(misses - jnp.clip(misses, -usual, usual))
+    spread = jnp.linalg.norm(hessian.whitener, axis=0) if dense else 1 / hessian.scale  # type: ignore[union-attr]
+    kept = within(
+        member.family, scatter(jnp.zeros(()), shifts), PRECISION * jnp.abs(x) + FLOOR * spread
+    )
+    return member._replace(shifts=shifts, status=first_failure(member.status, kept))
+
+
+def _hessian_operator(family: Family, x: Array) -> Any:
+    family, x = lax.stop_gradient((family, x))
+    return operator(jax.linearize(jax.grad(family.potential), x)[1], len(x))

@@ -1,134 +1,152 @@
-"""Running a user's function with the known faults of autodiff mended.
+"""Running a user's potential with the known faults of autodiff mended.
 
-JAX's special functions are replaced by ones whose derivatives keep their digits. Where `abs`, `max`
-or `min` meets a tie, all of them take the branch that lies to one side of it; JAX would mix the
-branches, and give wrong derivatives of a function that is smooth.
+Ties go to one side (ties.py), JAX's functions give way to sounder ones (substitutes.py), and a
+`while_loop` is differentiated forwards. That holds at any depth of loops, branches and calls.
 """
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.extend.core import Literal
-from jax.scipy.special import betaln
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from igeom.numerics.bessel import log_bessel
-from igeom.numerics.gamma import log_beta, log_gamma
-from igeom.numerics.linalg import irregular
-from igeom.numerics.special import softplus
+from igeom.core import ties
+from igeom.core.functions import Program, Traced, trace
+from igeom.core.substitutes import LOGARITHMS, SUBSTITUTES, Origin, inlined_betaln, logarithm
+from igeom.numerics import programs
+from igeom.numerics.forward import by_forward_mode
 
-Function = Callable[..., Array]
-Side = Callable[[Array], Array]  # from the gap a - b to whether a counts as the larger
+_ROOTS = {"sqrt", "rsqrt", "pow", "cbrt"}
+_HIDDEN_TIES = {"custom_jvp_call", "bessel_i0e", "bessel_i1e"}
 
 
-def mended(function: Function, x: Array) -> Array:
+def mended(function: Callable[[Array], Array], x: Array) -> Array:
     """function(x)."""
-    traced = jax.make_jaxpr(lambda x: jnp.asarray(function(x)))(x)
-
-    def gaps_at(x: Array) -> list[Array]:
-        gaps: list[Array] = []
-
-        def record(gap: Array) -> Array:
-            gaps.append(gap)
-            return gap >= 0
-
-        _evaluate(traced, [x], [True], record)
-        return gaps
-
-    at = jax.lax.stop_gradient(x)
-    slopes = iter(jax.jvp(gaps_at, (at,), (irregular(len(x)),))[1] if _has_ties(traced) else ())
-    return _evaluate(traced, [x], [True], lambda gap: jnp.where(gap == 0, next(slopes), gap) >= 0)[
-        0
-    ]
+    traced = function if isinstance(function, Traced) else trace(function, x)
+    return _mended(traced.program, traced.constants, x)
 
 
-def _evaluate(traced: Any, inputs: list[Any], varies: list[bool], side: Side) -> list[Any]:
-    """The results of a program. Only operations on something that `varies` with x are changed."""
-    program = traced.jaxpr
-    values = dict(zip(program.constvars, traced.consts, strict=True))
-    values |= zip(program.invars, inputs, strict=True)
-    varying = {id(name) for name, flag in zip(program.invars, varies, strict=True) if flag}
-    labels, at = [_label(equation) for equation in program.eqns], 0
+@partial(jax.jit, static_argnums=0)  # so that each derivative is traced only once
+def _mended(program: Program, constants: list[Any], x: Array) -> Array:
+    names = {equation.primitive.name for equation in programs.every_equation(program.jaxpr)}
 
-    def read(name: Any) -> Any:
-        return name.val if isinstance(name, Literal) else values[name]
+    def value(constants: list[Any], x: Array) -> Array:
+        def at(x: Array) -> Array:
+            closed = ClosedJaxpr(program.jaxpr, constants[: len(program.jaxpr.constvars)])
+            inputs = [*constants[len(program.jaxpr.constvars) :], x]
+            return _Mender(x).run(closed, inputs)[0]
 
-    while at < len(labels):
-        equation, length = program.eqns[at], 1
-        operands = [read(name) for name in equation.invars]
-        flags = [id(name) in varying for name in equation.invars]
-        real = any(flags) and all(out.aval.dtype == float for out in equation.outvars)
-        if real and labels[at : at + len(_inlined_betaln())] == _inlined_betaln():
-            length, results = len(_inlined_betaln()), [log_beta(*operands)]
-        elif real and labels[at] in _SUBSTITUTES:
-            results = [_SUBSTITUTES[labels[at]](*operands)]
-        elif real and labels[at] in _BRANCHING:
-            results = [_BRANCHING[labels[at]](side, *operands)]
-        elif any(flags) and equation.primitive.name == "jit":
-            results = _evaluate(equation.params["jaxpr"], operands, flags, side)
-        else:
-            primitive = equation.primitive
-            result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
-            results = result if primitive.multiple_results else [result]
-        at += length
-        outputs = program.eqns[at - 1].outvars
-        values |= zip(outputs, results, strict=True)
-        varying |= set(map(id, outputs)) if any(flags) else set()
-    return [read(name) for name in program.outvars]
+        if names.isdisjoint({*ties.RULES, *_HIDDEN_TIES, *_ROOTS}):
+            return at(x)
+        return ties.to_one_side(at, x, has_roots=bool(names & _ROOTS))
+
+    return by_forward_mode(value, constants, x) if "while" in names else value(constants, x)
 
 
-def _label(equation: Any) -> str:
-    """The name of a primitive, or of one of JAX's own functions."""
-    inner = equation.params.get("jaxpr", equation.params.get("call_jaxpr"))
-    source = getattr(inner, "jaxpr", inner).debug_info if inner else None
-    if source and "jax/_src" in (source.func_filename or "").replace("\\", "/"):
-        return source.func_name
-    return equation.primitive.name
+class _Mender:
+    """Only operations on values that vary with x are changed."""
+
+    def __init__(self, x: Array) -> None:
+        self.varying: dict[int, tuple[Any, Origin | None]] = {id(x): (x, None)}
+
+    def varies(self, value: Any) -> bool:
+        return id(value) in self.varying
+
+    def origin_of(self, value: Any) -> Origin | None:
+        return self.varying.get(id(value), (None, None))[1]
+
+    def run(self, program: Any, inputs: Sequence[Any]) -> list[Any]:
+        equations, pattern = programs.body_of(program).eqns, inlined_betaln()
+        names = [equation.primitive.name for equation in equations]
+        firsts = {
+            id(equations[i + len(pattern) - 1]): id(equations[i])
+            for i in range(len(names) if len(pattern) > 1 else 0)
+            if names[i] == pattern[0] and names[i : i + len(pattern)] == pattern
+        }
+        seen: dict[int, list[Any]] = {}
+
+        def rule(equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
+            seen[id(equation)] = operands
+            if not any(map(self.varies, operands)):
+                return programs.apply(equation, operands)
+            name = _name(equation)
+            if id(equation) in firsts:
+                name, operands = "_betaln", seen[firsts[id(equation)]]
+            results = self.operate(equation, name, operands)
+            for result in results:
+                if name in LOGARITHMS or not self.varies(result):
+                    self.varying[id(result)] = result, Origin(name, operands, equation.params)
+            return results
+
+        return programs.run(program, inputs, rule)
+
+    def operate(self, equation: JaxprEqn, name: str, operands: list[Any]) -> Sequence[Any]:
+        primitive, params = equation.primitive.name, equation.params
+        real = _is_real(operands[0])
+        if real and name in ("log", "log1p") and (way := logarithm(operands[0], self.origin_of)):
+            found = way() if name == "log" else SUBSTITUTES["logaddexp"](0.0, way())
+            return [jnp.broadcast_to(found, equation.outvars[0].aval.shape)]  # type: ignore[attr-defined]
+        if real and name in LOGARITHMS and name != primitive:
+            return [jnp.exp(LOGARITHMS[name](*operands))]
+        if real and name in SUBSTITUTES:
+            hidden = primitive in _HIDDEN_TIES
+            return [SUBSTITUTES[name](*(map(self.aside, operands) if hidden else operands))]
+        if all(map(_is_real, operands[: 1 if name == "sort" else None])) and name in ties.RULES:
+            found = ties.RULES[name](*map(jnp.asarray, operands), **params)
+            return found if equation.primitive.multiple_results else [found]
+        if primitive == "scan":
+            constants, first, arrays = programs.scan_parts(equation, operands)
+            flags = [*map(self.varies, constants), *[True] * len(first), *map(self.varies, arrays)]
+            return programs.run_scan(equation, operands, partial(self.run_inside, flags))
+        if primitive == "cond":
+            return programs.run_cond(equation, operands, self.run)
+        if primitive == "while":
+            return self.run_while(equation, operands)
+        if programs.maker(equation) == "igeom" or (
+            primitive == "custom_jvp_call" and name != "_logsumexp_impl"
+        ):
+            return _with_own_derivative(equation, list(map(self.aside, operands)))
+        if programs.callee(equation) is not None and not primitive.startswith("custom_v"):
+            return self.run(programs.callee(equation), operands)
+        return programs.apply(equation, operands)
+
+    def aside(self, value: Any) -> Any:
+        return ties.aside(value) if self.varies(value) and _is_real(value) else value
+
+    def run_inside(self, flags: list[bool], program: Any, inputs: Sequence[Any]) -> list[Any]:
+        """The body of a loop, whose inputs are new values."""
+        for value, flag in zip(inputs, flags, strict=True):
+            if flag:
+                self.varying.setdefault(id(value), (value, None))
+        return self.run(program, inputs)
+
+    def run_while(self, equation: JaxprEqn, operands: list[Any]) -> list[Any]:
+        of_test, of_body, first = programs.while_parts(equation, operands)
+        flags = [*map(self.varies, of_body), *[True] * len(first)]
+        step = partial(self.run_inside, flags, equation.params["body_jaxpr"])
+        return programs.run_while(equation, of_test, first, lambda state: step([*of_body, *state]))
 
 
-def _has_ties(traced: Any) -> bool:
-    return any(
-        equation.primitive.name in _BRANCHING
-        or (equation.primitive.name == "jit" and _has_ties(equation.params["jaxpr"]))
-        for equation in traced.jaxpr.eqns
-    )
+def _name(equation: JaxprEqn) -> str:
+    """That of a primitive, or of one of JAX's own functions."""
+    own = programs.maker(equation) == "jax"
+    return programs.callee_name(equation) if own else equation.primitive.name
 
 
-@cache
-def _inlined_betaln() -> list[str]:
-    """Some releases of JAX leave no name on betaln, but its long run of operations is unique."""
-    return [_label(equation) for equation in jax.make_jaxpr(betaln)(1.0, 1.0).eqns]
+def _is_real(value: Any) -> bool:
+    return jax.typeof(value).dtype == np.float64
 
 
-def _log_add_exp(a: Array, b: Array) -> Array:
-    larger, smaller = jnp.where(a > b, a, b), jnp.where(a > b, b, a)
-    return larger + softplus(jnp.where(smaller == -jnp.inf, -jnp.inf, smaller - larger))
+def _with_own_derivative(equation: JaxprEqn, operands: list[Any]) -> list[Any]:
+    """The call, which keeps its rule for derivatives after `to_one_side` has used it once."""
 
+    def call(*operands: Any) -> list[Any]:
+        return programs.apply(equation, operands)
 
-def _i0(x: Array) -> Array:
-    return jnp.exp(log_bessel(0, x * x))
-
-
-# JAX's second derivative of log x squares x, and past 1e154 is finite but wrong.
-_reciprocal = jax.custom_jvp(lambda x: 1 / x)
-_reciprocal.defjvps(lambda dx, reciprocal, x: -reciprocal * (reciprocal * dx))
-_log, _log1p = jax.custom_jvp(lambda x: jnp.log(x)), jax.custom_jvp(lambda x: jnp.log1p(x))
-_log.defjvp(lambda x, dx: (_log(*x), dx[0] * _reciprocal(x[0])))
-_log1p.defjvp(lambda x, dx: (_log1p(*x), dx[0] * _reciprocal(1 + x[0])))
-
-_SUBSTITUTES: dict[str, Function] = {
-    "log": _log,
-    "log1p": _log1p,
-    "lgamma": log_gamma,
-    "logaddexp": _log_add_exp,
-    "i0": _i0,
-    "i0_impl": _i0,
-}
-_BRANCHING: dict[str, Function] = {
-    "abs": lambda side, a: jnp.where(side(a), a, -a),
-    "max": lambda side, a, b: jnp.where(side(a - b) | jnp.isnan(a), a, b),
-    "min": lambda side, a, b: jnp.where(side(a - b) | jnp.isnan(b), b, a),
-}
+    kept = jax.custom_jvp(call)
+    kept.defjvp(lambda x, dx: (call(*x), jax.jvp(call, x, dx)[1]))
+    return kept(*operands)

@@ -9,11 +9,13 @@ from jax import Array
 
 from igeom.core.arrays import as_float64
 from igeom.core.calls import call, check_points
+from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, locate
+from igeom.core.member import locate
 from igeom.core.points import Mean, Point
-from igeom.numerics.linalg import EPS
+from igeom.core.rounding import PRECISION, scatter, within
+from igeom.numerics.linalg import EPS, irregular
 
 
 def covariance(family: Family, p: Point) -> Array:
@@ -59,10 +61,21 @@ def _precision(family: Family, p: Point) -> tuple[Array, Array]:
 
 
 def _pullback(family: Family, p: Point, jacobian: Array) -> tuple[Array, Array]:
-    g, status = locate(family, p).working_metric(of_means=isinstance(p, Mean))
+    family, kind = centred(family, p), type(p)
+    member, inverted = locate(family, p), not family.is_own(p)
+    hessian, changes, status = member.judged_hessian(to_invert=inverted)
+    g = hessian.inverse() if inverted else hessian.matrix
+
     columns = jacobian.reshape(family.dim, -1).T
-    tangents = jax.vmap(lambda column: family.frame.tangent_to_working(type(p), column))(columns)
+    to_working = jax.vmap(lambda column: family.frame.tangent_to_working(kind, column))
+    tangents, blur = to_working(columns), to_working(EPS * columns * irregular(family.dim))
     pulled = tangents @ g @ tangents.T
-    rounding = EPS * jnp.sum(jnp.abs(tangents) @ jnp.abs(g) * jnp.abs(tangents), axis=1)
-    precise = jnp.all(rounding <= PRECISION * jnp.diagonal(pulled))
-    return (pulled + pulled.T) / 2, first_failure(status, require(precise, Status.IMPRECISE))
+    squares = jnp.diagonal(pulled)
+    sizes = jnp.abs(tangents)
+    rounding = jnp.sum((EPS * sizes + jnp.abs(blur)) @ jnp.abs(g) * sizes, axis=1)
+    if changes is not None:
+        own = tangents @ g if inverted else tangents
+        error = scatter(jnp.zeros(()), jnp.einsum("ai,kij,aj->ka", own, changes, own))
+        status = first_failure(status, within(family, error, PRECISION * squares))
+    precise = require(jnp.all(rounding <= PRECISION * squares), Status.IMPRECISE)
+    return (pulled + pulled.T) / 2, first_failure(status, precise)

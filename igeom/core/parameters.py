@@ -9,8 +9,9 @@ from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced
 from igeom.core.calls import attempt, call, check_points, first_row, raise_for
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family, Parameter
-from igeom.core.member import PRECISION, locate
+from igeom.core.member import locate
 from igeom.core.points import Natural, Point
+from igeom.core.rounding import PRECISION
 from igeom.core.rules import quote
 
 REAL = Parameter(jnp.isfinite, "finite")
@@ -79,4 +80,4 @@ def _point(family: Family, *rows: Array) -> tuple[Point, Array]:
 
 def _parameters(family: Family, point: Point) -> tuple[dict[str, Array], Array]:
     member = locate(family, point)
-    return family.to_everyday(member.theta), member.status
+    return family.to_everyday(member.theta), member.point(Natural)[1]

@@ -1,5 +1,6 @@
 """Points, which carry their coordinates."""
 
+import weakref
 from typing import Any, Self
 
 import equinox as eqx
@@ -7,6 +8,8 @@ from jax import Array
 from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, show
+
+_MAKERS: dict[int, Any] = {}  # by the id of each living point
 
 
 class Point(eqx.Module):
@@ -20,9 +23,23 @@ class Point(eqx.Module):
 
     def __getitem__(self, index: Any) -> Self:
         """Select along the batch axes."""
-        return type(self)(
-            self.value[(*(index if isinstance(index, tuple) else (index,)), slice(None))]
-        )
+        chosen = self.value[(*(index if isinstance(index, tuple) else (index,)), slice(None))]
+        return type(self)(chosen).sign(self.maker)
+
+    @property
+    def maker(self) -> Any:
+        """The family that gave this point, if that is known.
+
+        It is no part of the pytree, so points from anywhere still mix in loops and optimizers. It
+        is lost where JAX rebuilds a point, as it does the arguments of a jitted function.
+        """
+        return _MAKERS.get(id(self))
+
+    def sign(self, family: Any) -> Self:
+        if family is not None and id(self) not in _MAKERS:
+            _MAKERS[id(self)] = family
+            weakref.finalize(self, _MAKERS.pop, id(self))
+        return self
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({show(self.value)})"

@@ -12,9 +12,9 @@ from igeom.core.errors import first_failure
 from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.metric import covariance
-from igeom.core.points import Mean, Point
+from igeom.core.points import Mean, Natural, Point
 from igeom.dynamics.model import Model, Potential, make_model
-from igeom.geometry.tensors import log_volume_of, skewness_at
+from igeom.geometry.tensors import judged_skewness, log_volume_of
 
 
 def drift(
@@ -95,7 +95,8 @@ def orthonormal_force(basis: Basis, force: Array) -> Array:
 
 
 def _drift(family: Family, p: Point, time: Array, model: Model) -> tuple[Array, Array]:
-    basis, T, status = skewness_at(family, p)
+    basis, T, status = judged_skewness(locate(family, p), type(p))
+    status = first_failure(status, basis.member.point(Natural)[1])
     uphill = orthonormal_force(basis, model.force(basis.member, time[0]))
     sideways = model.noise**2 * jnp.einsum("abb->a", T) / 4
     return basis.out @ (uphill + sideways if isinstance(p, Mean) else uphill - sideways), status

@@ -9,7 +9,8 @@ from igeom.core.calls import call, check_points
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import at_theta, locate
-from igeom.core.points import Mean, Point
+from igeom.core.points import Mean, Natural, Point
+from igeom.core.rounding import lost_digits
 from igeom.dynamics.model import check_times
 from igeom.numerics.batching import map_rows
 
@@ -29,4 +30,5 @@ def _relax(family: Family, start: Point, times: Array) -> tuple[Point, Array]:
 
     points, statuses = map_rows(later, (times,), times.shape, 256)
     inside = require(jnp.all(statuses == int(Status.OK)), Status.EDGE)
-    return points, first_failure(member.status, inside)
+    kept = require(~jnp.any(statuses == int(lost_digits(family))), lost_digits(family))
+    return points, first_failure(member.point(Natural)[1], kept, inside)

@@ -21,12 +21,13 @@ from igeom.core.arrays import as_float64, common_shape, is_traced, show
 from igeom.core.calls import call, check_points
 from igeom.core.errors import DomainError, UsageError
 from igeom.core.family import Family
+from igeom.core.member import locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
 from igeom.dynamics.coefficients import orthonormal_force
 from igeom.dynamics.model import Model, Potential, make_model
 from igeom.geometry.distances import distance
-from igeom.geometry.tensors import orthonormal_ricci, skewness_at
+from igeom.geometry.tensors import judged_skewness, orthonormal_ricci
 
 
 class DynamicsFit(eqx.Module):
@@ -154,7 +155,7 @@ def _summarise(family: Family, series: Point, times: Any, potential: Potential) 
 def _local_terms(
     family: Family, p: Point, chord: Array, time: Array, model: Model
 ) -> tuple[tuple[Array, ...], Array]:
-    basis, T, status = skewness_at(family, p)
+    basis, T, status = judged_skewness(locate(family, p), type(p))
     member, rank = basis.member, len(T)
     force = orthonormal_force(basis, model.force(member, time[0]))
     if model.potential is None:

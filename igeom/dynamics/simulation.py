@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import common_shape, is_traced
-from igeom.core.bases import basis_at
+from igeom.core.bases import skewness_at
 from igeom.core.calls import Partly, attempt, check_points, raise_for_points
 from igeom.core.distribution import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
@@ -151,7 +151,7 @@ def _path(
         usual, limit = (end - state.time) / jnp.maximum(count, 1), state.steps + 10**5 + 100 * count
 
         def approach(state: _State) -> _State:
-            T, _ = basis_at(state.walker.member(family), Mean).skewness()
+            T = skewness_at(state.walker.member(family), Mean).tensor
             room = lax.stop_gradient(0.5 / jnp.linalg.norm(jnp.einsum("abb->a", T)))
             dt = jnp.minimum(jnp.minimum(usual, (room / model.noise) ** 2), end - state.time)
             moved = move(state, dt)
@@ -172,6 +172,7 @@ def _path(
 
     def run_to(state: _State, leg: tuple[Array, Array]) -> tuple[_State, Point]:
         state = (absorbing if absorb else reflecting)(state, *leg)
+        state = state._replace(status=first_failure(state.status, state.walker.digits(family)))
         return state, state.walker.member(family).point(Mean)[0]
 
     (walker, status), zero = set_out(family, start), jnp.array(0)

@@ -15,7 +15,7 @@ from igeom.core.calls import Partly, call, check_points
 from igeom.core.distribution import split_key
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import Member, at_gradient, locate
+from igeom.core.member import Member, at_argument, at_gradient, locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
 from igeom.dynamics.model import Model, Potential, make_model
@@ -38,6 +38,13 @@ class Walker(NamedTuple):
 
     def member(self, family: Family) -> Member:
         return Member(family, family, self.x, self.y, jnp.array(0), jnp.zeros(()), jnp.array(0))
+
+    def digits(self, family: Family) -> Array:
+        """The Status of a user's formula here. It is too dear to ask at every step."""
+        if not family.written_by_user:
+            return jnp.array(int(Status.OK))
+        member = at_argument(family, lax.stop_gradient(self.x))
+        return first_failure(member.gradient_status(), member.judged_hessian(to_invert=False)[2])
 
 
 def step(
@@ -98,7 +105,8 @@ def advance(
     else:
         proposal, hint = y + dy + bend / 4, x + dx - raised(bend) / 4
         gentle = family.contains(hint) & (jnp.sum(matvec(whitener, bend) ** 2) < jnp.sum(dx * dy))
-        member = at_gradient(family, proposal, start=jnp.where(gentle, hint, x), fallback=x)
+        start = jnp.where(gentle, hint, x)
+        member = at_gradient(family, proposal, start=start, fallback=x, measure=False)
         inside, new_x = member.status == int(Status.OK), member.x
 
     _, new_y, matrix = family.derivatives(new_x)
@@ -119,4 +127,4 @@ def _step(
     key = jax.random.wrap_key_data(key, impl=generator)
     walker, accepted, sound = advance(family, model, walker, time[0], dt[0], key)
     point, _ = walker.member(family).point(type(p))
-    return Partly(point, ~accepted), first_failure(status, sound)
+    return Partly(point, ~accepted), first_failure(status, sound, walker.digits(family))

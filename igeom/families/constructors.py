@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import as_float64
+from igeom.core.calls import explaining_derivatives
 from igeom.core.domains import Box
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family, Predicate
@@ -18,6 +18,8 @@ from igeom.core.mending import mended
 from igeom.numerics.linalg import dot, irregular
 
 Function = Callable[[Array], Array]
+
+_SIDESTEP = 0.05  # relative to the start, or absolute where it is 0
 
 
 class FromLogPartition(Family):
@@ -48,6 +50,10 @@ class FromLogPartition(Family):
             return Box(-given.upper, -given.lower)
         return lambda x: given(-x)
 
+    @property
+    def written_by_user(self) -> bool:
+        return True
+
     def health(self) -> Array:
         return self.verdict
 
@@ -77,7 +83,7 @@ def from_log_partition(psi: Function, start: Any, domain: Predicate | None = Non
         psi: a convex JAX function from one vector theta to a number.
         start: a theta inside the domain. Solves begin there.
         domain: a `Box`, or a predicate on theta. Without one, the domain is where psi is
-            finite and the arguments of `gammaln` stay positive. Give one if psi is finite beyond.
+            finite and convex all the way from the start.
     """
     return _build(FromLogPartition, psi, start, domain)
 
@@ -110,15 +116,29 @@ def _build(
         domain, _ = capture(domain, "the domain (a Box or a predicate)", start)
 
     family = kind(function, start, domain, jnp.array(int(Status.OK)))
-    return eqx.tree_at(lambda family: family.verdict, family, _examine_start(family))
+    with explaining_derivatives(family):
+        start, verdict = _examine_start(family)
+    return kind(function, kind.argument_sign * start, domain, verdict)
 
 
 @jax.jit
-def _examine_start(family: Family) -> Array:
-    """Catch a wrong sign or a bad start once, since a gradient alone would show neither."""
-    direction = jnp.asarray(irregular(len(family.start)))
-    _, bend = jax.jvp(jax.grad(family.potential), (family.start,), (direction,))
-    return first_failure(
-        require(family.near(family.start)[1] == int(Status.OK), Status.BAD_START),
-        require(~(dot(direction, bend) < 0), Status.NOT_CONVEX),
+def _examine_start(family: Family) -> tuple[Array, Array]:
+    """A start that serves, and its Status. A gradient alone would not show a wrong sign.
+
+    Formulas often divide 0 by 0 at a round number, such as the start. It then moves a little.
+    """
+    given, direction = family.start, jnp.asarray(irregular(len(family.start)))
+    step = _SIDESTEP * direction * jnp.where(given == 0, 1, jnp.abs(given))
+
+    def examine(x: Array) -> tuple[Array, Array, Array]:
+        (f, y), (_, bend) = jax.jvp(jax.value_and_grad(family.potential), (x,), (direction,))
+        return family.contains(x) & jnp.isfinite(f), dot(step, y), dot(direction, bend)
+
+    inside, slopes, bends = jax.vmap(examine)(jnp.stack([given - step, given, given + step]))
+    singular = ~(inside[1] & jnp.isfinite(slopes[1] + bends[1]) & (bends[1] != 0))
+    smooth = inside[0] & inside[2] & (slopes[0] < slopes[2]) & (bends[2] > 0)
+    moved = singular & smooth & family.contains(given)
+    verdict = first_failure(
+        require(moved | inside[1], Status.BAD_START), require(~(bends[1] < 0), Status.NOT_CONVEX)
     )
+    return jnp.where(moved, given + step, given), verdict

@@ -9,13 +9,18 @@ from jax import Array
 
 from igeom.core.arrays import as_float64
 from igeom.core.calls import call, check_points
-from igeom.core.errors import Status, first_failure, require
+from igeom.core.centring import centred
+from igeom.core.errors import NO_MEMBER, Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, Member, at_theta, locate
+from igeom.core.member import Member, at_theta, locate
 from igeom.core.points import Point
+from igeom.core.rounding import PRECISION, within
 from igeom.core.rules import enforce
-from igeom.numerics.linalg import EPS, dot, root
+from igeom.geometry.bregman import Divergence, divergences, x_gap, y_gap
+from igeom.numerics.linalg import dot, root
 from igeom.numerics.roots import bisect
+
+_OUTSIDE = np.array([Status.OUTSIDE_DOMAIN, Status.OTHER_BRANCH, Status.DIVERGENT, *NO_MEMBER])
 
 
 def kl(family: Family, p: Point, q: Point) -> Array:
@@ -56,76 +61,80 @@ def chernoff(family: Family, p: Point, q: Point) -> Array:
     return call(_chernoff, family, p, q)
 
 
-def _jeffreys(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    first, second = locate(family, p), locate(family, q)
-    (there, status), (back, other) = member_kl(first, second), member_kl(second, first)
-    return there + back, first_failure(status, other)
-
-
-def _from_between(p: Member, q: Member, share: Array) -> tuple[Array, Array, Array]:
-    """KL(m || p) and KL(m || q), where m is proportional to p^share q^(1 - share)."""
-    between = at_theta(p.family, share * p.theta + (1 - share) * q.theta)
-    (to_p, first), (to_q, second) = member_kl(between, p), member_kl(between, q)
-    exists = require(between.status == int(Status.OK), Status.INFINITE)
-    return to_p, to_q, first_failure(p.status, q.status, exists, first, second)
-
-
-def _renyi(family: Family, p: Point, q: Point, order: Array) -> tuple[Array, Array]:
-    a = jnp.where(order[0] >= 0, order[0], jnp.nan)
-    first, second = locate(family, p), locate(family, q)
-    to_p, to_q, status = _from_between(first, second, a)
-    # KL(m || p) vanishes like (1 - a)^2 Var_p(log p / q) / 2.
-    gap = first.theta - second.theta
-    leading = (1 - a) * dot(gap, first.working_metric(of_means=False)[0] @ gap) / 2
-    at_one = jnp.abs(1 - a) < 1e-9
-    return to_q + a * jnp.where(at_one, leading, to_p / jnp.where(at_one, 1, 1 - a)), status
-
-
-def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    first, second = locate(family, p), locate(family, q)
-
-    def imbalance(odds: Array) -> Array:
-        to_p, to_q, _ = _from_between(first, second, jax.nn.sigmoid(odds))
-        return to_q - to_p
-
-    share = jax.nn.sigmoid(bisect(imbalance, -32.0, 32.0, steps=44))
-    to_p, to_q, status = _from_between(first, second, share)
-    return share * to_p + (1 - share) * to_q, status
+def member_kl(p: Member, q: Member) -> tuple[Array, Array]:
+    """KL(p || q) and its Status."""
+    return _combined(divergences((p, q, x_gap(p, q))), jnp.ones(1)).judged(p, q)
 
 
 def _kl(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    return member_kl(locate(family, p), locate(family, q))
+    return member_kl(*_locate_both(family, p, q))
 
 
-def member_kl(p: Member, q: Member) -> tuple[Array, Array]:
-    """Bregman's divergence: the potential at one member, less its tangent from the other."""
-    base, end = (q, p) if p.family.given_by_entropy else (p, q)
-    f, step = p.family.potential, end.x - base.x
-    terms = jnp.array([f(end.x), -f(base.x), -dot(step, base.y)])
-    direct, size = jnp.sum(terms), jnp.sum(jnp.abs(terms))
-
-    # Between near members those terms cancel, but Taylor's remainder is a sum of positive ones.
-    def bend(t: Array) -> Array:
-        def slope(x: Array) -> Array:
-            return jax.jvp(f, (x,), (step,))[1]
-
-        return jax.jvp(slope, (base.x + t * step,), (step,))[1]
-
-    coarse, fine = jnp.sum(_WEIGHTS * jax.vmap(bend)(jnp.asarray(_NODES)), axis=1)
-    resolved = jnp.abs(fine - coarse) <= 1e-11 * fine + EPS * size
-    near = resolved & (jnp.abs(fine - direct) <= 1e-9 * (1 + size))
-    value = jnp.where(near, fine, direct)
-    precise = require(near | (EPS * size <= PRECISION * jnp.abs(direct)), Status.IMPRECISE)
-    convex = require(~(value < -EPS * size), Status.NOT_CONVEX)
-    return value, first_failure(p.status, q.status, precise, convex)
+def _jeffreys(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
+    first, second = _locate_both(family, p, q)
+    gap = x_gap(first, second)
+    both = divergences((first, second, gap), (second, first, -gap))
+    return _combined(both, jnp.ones(2)).judged(first, second)
 
 
-def _remainder_rules() -> tuple[np.ndarray, np.ndarray]:
-    """Nodes, and two rows of weights, for the integral of (1 - t) g(t) over 0 < t < 1."""
-    (few, few_weights), (many, many_weights) = map(np.polynomial.legendre.leggauss, (5, 7))
-    nodes = (1 + np.concatenate([few, many])) / 2
-    weights = np.block([[few_weights, 0 * many], [0 * few, many_weights]]) / 2
-    return nodes, weights * (1 - nodes)
+def _renyi(family: Family, p: Point, q: Point, order: Array) -> tuple[Array, Array]:
+    """KL(m || q) + a KL(m || p) / (1 - a), where m is proportional to p^a q^(1 - a)."""
+    a = jnp.where(order[0] >= 0, order[0], jnp.nan)
+    first, second = _locate_both(family, p, q)
+    gap = _theta_gap(first, second)
+    between, both = _from_between(first, second, gap, a)
+    at_one = a == 1
+    found = _combined(both, jnp.array([a / jnp.where(at_one, jnp.inf, 1 - a), 1]))
+    # KL(m || p) vanishes like (1 - a)^2 Var_p(log p / q) / 2, which gives the slope at order 1.
+    limit = jnp.where(at_one, 1 - a, 0) * _variance_along(first, jnp.where(at_one, gap, 0)) / 2
+    value, status = found._replace(value=found.value + limit).judged(first, second, between)
+    outside = (a > 1) & jnp.any(between.status == _OUTSIDE)
+    return value, first_failure(
+        first.status, second.status, require(~outside, Status.INFINITE), status
+    )
 
 
-_NODES, _WEIGHTS = _remainder_rules()
+def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
+    first, second = _locate_both(family, p, q)
+    gap = _theta_gap(first, second)
+
+    def imbalance(odds: Array) -> Array:
+        to_p, to_q = _from_between(first, second, gap, jax.nn.sigmoid(odds), measure=False)[1].value
+        return to_q - to_p
+
+    share = jax.nn.sigmoid(bisect(imbalance, -32.0, 32.0, steps=44))
+    between, both = _from_between(first, second, gap, share)
+    value, status = _combined(both, jnp.array([share, 1 - share])).judged(first, second, between)
+    # The answer lies between the two, and its error is of second order in their difference.
+    balanced = within(between.family, jnp.abs(jnp.diff(both.value)), PRECISION**0.75 * value)
+    return value, first_failure(status, balanced)
+
+
+def _locate_both(family: Family, p: Point, q: Point) -> tuple[Member, Member]:
+    family = centred(family, p, q)
+    return locate(family, p), locate(family, q)
+
+
+def _combined(each: Divergence, weights: Array) -> Divergence:
+    return Divergence(dot(weights, each.value), dot(jnp.abs(weights), each.error))
+
+
+def _theta_gap(p: Member, q: Member) -> Array:
+    return y_gap(p, q) if p.family.given_by_entropy else x_gap(p, q)
+
+
+def _variance_along(p: Member, theta_gap: Array) -> Array:
+    if p.family.given_by_entropy:
+        return dot(theta_gap, p.hessian().solve(theta_gap))
+    return dot(theta_gap, jax.jvp(jax.grad(p.local.potential), (p.x,), (theta_gap,))[1])
+
+
+def _from_between(
+    p: Member, q: Member, theta_gap: Array, share: Array, measure: bool = True
+) -> tuple[Member, Divergence]:
+    """The m that is proportional to p^share q^(1 - share), with KL(m || p) and KL(m || q)."""
+    m = at_theta(p.family, share * p.theta + (1 - share) * q.theta, measure=measure)
+    to_p, to_q = (share - 1) * theta_gap, share * theta_gap
+    if p.family.given_by_entropy:
+        to_p, to_q = x_gap(m, p, to_p), x_gap(m, q, to_q)
+    return m, divergences((m, p, to_p), (m, q, to_q))

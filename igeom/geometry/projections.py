@@ -16,6 +16,7 @@ from igeom.core.family import Family
 from igeom.core.member import at_argument, at_gradient, locate
 from igeom.core.metric import pullback_metric
 from igeom.core.points import Mean, Natural, Point
+from igeom.geometry.tensors import centred_member
 
 
 def e_projection(family: Family, p: Point, matrix: Any, values: Any) -> Point:
@@ -66,7 +67,7 @@ def natural_gradient(family: Family, to_point: Callable[[Array], Point] | None =
 
 
 def _raise_index(family: Family, p: Point, gradient: Array) -> tuple[Array, Array]:
-    basis = basis_at(locate(family, p), type(p))
+    basis = basis_at(centred_member(family, p), type(p))
     return basis.out @ (gradient @ basis.out), basis.status
 
 
@@ -90,6 +91,14 @@ class _Slice(Family):
     @property
     def domain(self) -> Callable[[Array], Array]:
         return lambda x: self.base.contains(self.place(x))
+
+    @property
+    def written_by_user(self) -> bool:
+        return self.base.written_by_user
+
+    @property
+    def keeps_digits(self) -> bool:
+        return self.base.keeps_digits
 
 
 def _project(family: Family, p: Point, matrix: Any, values: Any, fixed: type[Point]) -> Point:
@@ -121,4 +130,7 @@ def _projection(
     end = (at_argument if moves_own else at_gradient)(family, along.place(solved.x))
     point, status = end.point(type(p))
     met = require(solved.status == int(Status.OK), Status.CONSTRAINTS_UNMET)
-    return point, first_failure(member.status, met, status)
+    met = jnp.where(solved.status == int(Status.LOST_DIGITS), solved.status, met)
+    return point, first_failure(
+        member.status if moves_own else member.gradient_status(), met, status
+    )

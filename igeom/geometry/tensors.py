@@ -6,17 +6,20 @@ Levi-Civita's by -alpha T / 2, and its curvature is (1 - alpha^2) / 4 times a co
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import as_float64, as_rows
-from igeom.core.bases import Basis, basis_at, on_every_axis
+from igeom.core.bases import Basis, basis_at, on_every_axis, skewness_at
 from igeom.core.calls import call, check_points
+from igeom.core.centring import Centred, centred
 from igeom.core.cumulants import MAX_ENTRIES
 from igeom.core.errors import DomainError, Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import PRECISION, locate
+from igeom.core.member import Member, locate
 from igeom.core.points import Mean, Point
+from igeom.core.rounding import FLOOR, PRECISION, scatter, within
 
 
 def amari_chentsov(family: Family, p: Point) -> Array:
@@ -68,36 +71,50 @@ def _tensor(kernel: Any, order: int, family: Family, p: Point, *alpha: Any) -> A
     return call(kernel, family, p, *rows, cost=family.dim)
 
 
-def skewness_at(family: Family, p: Point) -> tuple[Basis, Array, Array]:
-    basis = basis_at(locate(family, p), type(p))
-    T, noise = basis.skewness()
-    precise = require(jnp.max(noise) <= PRECISION * (1 + jnp.max(jnp.abs(T))), Status.IMPRECISE)
-    return basis, T, first_failure(basis.status, precise)
+def centred_member(family: Family, p: Point) -> Member:
+    return locate(centred(family, p), p)
+
+
+def judged_skewness(member: Member, kind: type[Point]) -> tuple[Basis, Array, Array]:
+    """An orthonormal basis, the Amari-Chentsov tensor in it, and their Status."""
+    basis, T, rounding, copies = skewness_at(member, kind)
+    size = jnp.max(jnp.abs(T))
+    kept = within(basis.member.family, scatter(T, copies), PRECISION * size + FLOOR)
+    precise = require(jnp.max(rounding) <= PRECISION * (1 + size), Status.IMPRECISE)
+    return basis, T, first_failure(basis.status, kept, precise)
 
 
 def _amari_chentsov(family: Family, p: Point) -> tuple[Array, Array]:
-    basis, T, status = skewness_at(family, p)
+    basis, T, status = judged_skewness(centred_member(family, p), type(p))
     return on_every_axis(basis.into.T, T), status
 
 
 def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = skewness_at(family, p)
+    basis, T, status = judged_skewness(centred_member(family, p), type(p))
     share = -(1 + alpha) / 2 if isinstance(p, Mean) else (1 - alpha) / 2
     return share * jnp.einsum("ka,abc,bi,cj->kij", basis.out, T, basis.into, basis.into), status
 
 
 def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
-    """As `skewness_at`, but judged by the rounding of the curvatures, which can cancel."""
-    basis = basis_at(locate(family, p), type(p))
-    T, noise = basis.skewness()
+    """As `judged_skewness`, but judged by the rounding of the curvatures, which can cancel."""
+    basis, T, rounding, copies = skewness_at(centred_member(family, p), type(p))
 
-    def pair(A: Array, B: Array, sign: int) -> Array:
+    def planes(A: Array, B: Array, sign: int) -> Array:
+        """With A = B = T and sign -1, four times the curvatures of the basis's planes."""
         products = jnp.einsum("abm,abm->ab", A, B) + sign * jnp.einsum("aam,bbm->ab", A, B)
-        return jnp.max(jnp.abs(products) * (1 - jnp.eye(len(T))))
+        return products * (1 - jnp.eye(len(T)))
 
-    scale = pair(T, T, -1) + jnp.minimum(jnp.sum(T * T), 1) + 1e-9
-    precise = require(pair(jnp.abs(T) + noise, noise, 1) <= PRECISION * scale, Status.IMPRECISE)
-    return basis, T, first_failure(basis.status, precise)
+    def curvatures(T: Array) -> Array:
+        return jnp.stack([planes(T, T, -1) / 4, orthonormal_ricci(T, jnp.zeros(()))])
+
+    # Where the family is nearly flat, the error is measured against its skewness, or against 1.
+    scale = jnp.max(jnp.abs(planes(T, T, -1))) + jnp.minimum(jnp.sum(T * T), 1) + 1e-9
+    precise = jnp.max(planes(jnp.abs(T) + rounding, rounding, 1)) <= PRECISION * scale
+    status = basis.status
+    if basis.strains is not None:
+        error = scatter(curvatures(T), jax.vmap(curvatures)(copies))
+        status = first_failure(status, within(family, error, PRECISION * scale / 4))
+    return basis, T, first_failure(status, require(precise, Status.IMPRECISE))
 
 
 def _riemann(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
@@ -138,11 +155,17 @@ def _sectional(family: Family, p: Point, u: Array, v: Array) -> tuple[Array, Arr
 
 
 def _volume(family: Family, p: Point) -> tuple[Array, Array]:
-    log_volume, status = log_volume_of(basis_at(locate(family, p), type(p)))
+    log_volume, status = log_volume_of(basis_at(centred_member(family, p), type(p)))
     return jnp.exp(log_volume), first_failure(status, require(log_volume > -700, Status.IMPRECISE))
 
 
 def log_volume_of(basis: Basis) -> tuple[Array, Array]:
     if len(basis.into) != len(basis.out):
         raise DomainError("With redundant statistics there is no volume element. Drop them.")
-    return jnp.linalg.slogdet(basis.into)[1], basis.status
+    # The whitener is triangular. The frame's part is taken apart, as `into` can be nearly singular.
+    family, kind = basis.member.family, basis.kind
+    log_root = -jnp.sum(jnp.log(jnp.abs(jnp.diagonal(basis.hessian.whitener))))
+    sign = 1 if (kind is Mean) == family.given_by_entropy else -1
+    frame = (family.base if isinstance(family, Centred) else family).frame  # a shift keeps volume
+    to_working = jax.vmap(lambda v: frame.tangent_to_working(kind, v))(jnp.eye(family.dim))
+    return sign * log_root + jnp.linalg.slogdet(to_working)[1], basis.status

@@ -149,7 +149,7 @@ def _with_shortcut(model: str, S: Array, N: Array, E: Array, excess: Array) -> t
 
 
 def _solve(family: models.Mete, y: Array) -> tuple[Fields, Array]:
-    member = at_gradient(family, y)
+    member = at_gradient(family, y, measure=False)  # these sums have no terms that cancel
     beta, lambda2 = -member.x
     log_z, _ = member.log_partition()
     entropy, entropy_status = member.entropy()

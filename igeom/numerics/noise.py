@@ -8,6 +8,7 @@ copies of one calculation err alike, as they do in fact.
 
 import zlib
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import jax
@@ -19,11 +20,11 @@ from jax.extend.core import JaxprEqn
 from igeom.numerics import programs
 
 RERUNS = 8
-_AMPLITUDE = 2  # the largest noise, in eps: about six times as large as a rounding
 _MARGIN = 1.5  # for a scatter that is small by chance
 _SALTS = np.random.default_rng(1).integers(-(2**63), 2**63, RERUNS) | 1
 
-# Any operation that is not listed gets noise on its operands and its results, as a sum must.
+# Any operation that is not listed gets noise on its operands and its results, as a sum must. A
+# function of igeom's whose name begins with sound_ is good to a few ulps, and counts as one.
 _EXACT = """abs bitcast_convert_type broadcast_in_dim ceil clamp complex concatenate conj copy
     cummax cummin device_put dynamic_slice dynamic_update_slice floor gather imag iota max min neg
     nextafter optimization_barrier pad real reduce_max reduce_min reduce_precision rem reshape rev
@@ -36,6 +37,8 @@ _MAY_UNDERFLOW = "div erfc exp exp2 integer_pow logistic mul pow square".split()
 # These round their argument on the way, so it gets noise too, unless it is a round number.
 _LIBRARY = """acosh atanh bessel_i0e bessel_i1e cosh digamma erf_inv erfc exp2 igamma igammac lgamma
     polygamma regularized_incomplete_beta sinh tanh zeta _custom_root""".split()
+
+_SEARCHES = ["partition"]  # igeom's own, which choose nodes and bound their own error
 
 
 @jax.jit
@@ -83,7 +86,8 @@ class _Rerun:
         return programs.run(program, inputs, self.operate)
 
     def operate(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
-        name, called = equation.primitive.name, programs.callee_name(equation)
+        name, ours = equation.primitive.name, programs.maker(equation) != "user"
+        called = programs.callee_name(equation) if ours else ""
         if called == side_of_ties.__name__:
             return [self.side]
         if name == "scan":
@@ -92,101 +96,126 @@ class _Rerun:
             return programs.run_cond(equation, operands, self.run)
         if name == "while":
             return self.run_while(equation, operands)
-        if called and called not in _LIBRARY and not called.startswith("sound_"):
+        if called in _SEARCHES:
+            return programs.apply(equation, operands)
+        whole = called == "_custom_root" or called.startswith("sound_")
+        if programs.callee(equation) is not None and not whole:
             return self.run(programs.callee(equation), operands)
-        if name in _EXACT or not any(_inexact(out.aval) for out in equation.outvars):
+        if name in _EXACT or not any(_is_float(out.aval) for out in equation.outvars):
+            return programs.apply(equation, operands)
+        if name in ("mul", "div") and any(map(_is_power_of_two, operands[name == "div" :])):
             return programs.apply(equation, operands)
         if name == "convert_element_type":
             (result,) = programs.apply(equation, operands)
             narrowed = jnp.finfo(result.dtype).bits < 64
-            return [self.shaken(result, _bits(operands[0])) if narrowed else result]
+            return [_as_function(result, operands, [], self.salt) if narrowed else result]
         return self.inexact(equation, operands, called or name)
 
     def inexact(self, equation: JaxprEqn, operands: list[Any], name: str) -> list[Any]:
-        real = [a for a in operands if _inexact(jax.typeof(a))]
-        stamp = 2 * zlib.crc32(name.encode()) + 1
+        """The operation with noise. Each kind has a key that is 0 where it is surely exact."""
+        salt = self.salt_for(name)
         if name in _LIBRARY:
-            operands = [self.shaken(a, _last_bits(a)) for a in operands]
+            operands = [_as_product(a, [], salt) if _inexact(a) else a for a in operands]
         elif name == "dot_general":  # noise on one factor is noise on each product
             small = int(np.size(operands[1]) < np.size(operands[0]))
-            operands[small] = self.shaken(operands[small], _bits(operands[small]))
+            operands[small] = _as_function(operands[small], [operands[small]], [], salt)
         elif name not in (*_SUMS, *_PRODUCTS, *_ELEMENTARY) and not name.startswith("sound_"):
-            operands = [self.shaken(a, _bits(a)) for a in operands]
+            operands = [_as_function(a, [a], [], salt) if _inexact(a) else a for a in operands]
+        real = [a for a in operands if _inexact(a)]
+        factors = real if name in _MAY_UNDERFLOW else []
 
         def finish(result: Array) -> Array:
+            if not _inexact(result):
+                return result
             if name in _PRODUCTS or name == "_custom_root":
-                key = _last_bits(result)
-            elif name in _SUMS:
-                key = jnp.where((real[0] == 0) | (real[1] == 0), 0, _bits(real[0]) + _bits(real[1]))
-            elif name in (*_ELEMENTARY, *_LIBRARY):
-                key = sum(_bits(a) for a in real)
-            else:
-                self.count += 1
-                places = lax.iota(np.int64, result.size).reshape(result.shape)
-                key = _bits(result) + (places + self.count * 2**32) * (
-                    not name.startswith("sound_")
-                )
-            result = self.shaken(result, key * stamp)
-            return _in_range(result, real) if name in _MAY_UNDERFLOW else result
+                return _as_product(result, factors, salt)
+            if name in _SUMS:
+                return _as_sum(result, *real, salt)
+            if name in (*_ELEMENTARY, *_LIBRARY) or name.startswith("sound_"):
+                arguments = real if name in _ELEMENTARY else [result]
+                return _as_function(result, arguments, factors, salt)
+            self.count += 1
+            return _by_place(result, np.int64(self.count << 32), salt)
 
         return [finish(result) for result in programs.apply(equation, operands)]
 
-    def shaken(self, value: Any, key: Any) -> Any:
-        """`value` with the noise that belongs to `key`. The key 0 has none."""
-        if not _inexact(kind := jax.typeof(value)):
-            return value
-        unit = _AMPLITUDE * float(jnp.finfo(kind.dtype).eps) / 2.0**63
-        return value * (1 + unit * (key * self.salt).astype(float)).astype(kind.dtype)
+    def salt_for(self, name: str) -> Array:
+        return lax.mul(self.salt, np.int64(2 * zlib.crc32(name.encode()) + 1))
 
     def run_while(self, equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         """Noise could keep a test of convergence from ever passing, so a true run sets the pace."""
         of_test, of_body, first = programs.while_parts(equation, operands)
-        test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+        body = equation.params["body_jaxpr"]
 
-        def going(states: tuple[list[Any], list[Any]]) -> Array:
-            return programs.run(test, [*of_test, *states[0]], programs.apply)[0]
+        def step(both: list[Any]) -> list[Any]:
+            true = programs.run(body, [*of_body, *both[: len(first)]], programs.apply)
+            return true + self.run(body, [*of_body, *both[len(first) :]])
 
-        def step(states: tuple[list[Any], list[Any]]) -> tuple[list[Any], list[Any]]:
-            true = programs.run(body, [*of_body, *states[0]], programs.apply)
-            noisy = self.run(body, [*of_body, *states[1]])
-            due = going(states)  # one for each row, if the loop was batched
-            return tuple(
-                [_where_rows(due, a, b) for a, b in zip(new, old, strict=True)]
-                for new, old in zip((true, noisy), states, strict=True)
-            )  # type: ignore[return-value]
-
-        return lax.while_loop(lambda states: jnp.any(going(states)), step, (first, first))[1]
+        return programs.run_while(equation, of_test, first + first, step)[len(first) :]
 
 
-def _where_rows(chosen: Array, new: Any, old: Any) -> Any:
-    if not np.ndim(chosen):
-        return new
-    return jnp.where(chosen.reshape(chosen.shape + (1,) * (np.ndim(new) - chosen.ndim)), new, old)
+# These are compiled functions only so that tracing each of a program's operations is quick.
 
 
-def _inexact(kind: Any) -> bool:
+@jax.jit
+def _as_product(result: Array, factors: list[Array], salt: Array) -> Array:
+    """By its last bits. They are 0 in a round number, which a product gives only when exact."""
+    narrow = jnp.finfo(result.dtype).bits < 64
+    return _in_range(_shaken(result, _bits(result), salt if narrow else salt << 32), factors)
+
+
+@jax.jit
+def _as_sum(result: Array, a: Array, b: Array, salt: Array) -> Array:
+    return _shaken(result, jnp.where((a == 0) | (b == 0), 0, _bits(a) + _bits(b)), salt)
+
+
+@jax.jit
+def _as_function(result: Array, arguments: list[Array], factors: list[Array], salt: Array) -> Array:
+    key = reduce(jnp.add, map(_bits, arguments))
+    return _in_range(_shaken(result, key, salt), factors)
+
+
+@jax.jit
+def _by_place(result: Array, count: Array, salt: Array) -> Array:
+    places = lax.iota(np.int64, result.size).reshape(result.shape)
+    return _shaken(result, _bits(result) + places + count, salt)
+
+
+def _shaken(value: Array, key: Array, salt: Array) -> Array:
+    """`value` times one of the four floats nearest 1, chosen by the top bits of key * salt."""
+    if not _inexact(value):
+        return value
+    steps = (key * salt) >> 62
+    if (digits := jnp.finfo(value.dtype).nmant) < 52:
+        steps <<= 52 - digits
+    factor = lax.bitcast_convert_type(steps + np.float64(1).view(np.int64), np.float64)
+    return value * factor.astype(value.dtype)
+
+
+def _in_range(result: Array, factors: list[Array]) -> Array:
+    """A result that left the range of floats is put at its end, where its absence shows."""
+    if not factors or jnp.iscomplexobj(result):
+        return result
+    limits = jnp.finfo(result.dtype)
+    underflowed = reduce(jnp.logical_and, [a != 0 for a in factors], result == 0)
+    return jnp.where(underflowed, limits.tiny, lax.clamp(-limits.max, result, limits.max))
+
+
+def _bits(value: Array) -> Array:
+    if jnp.iscomplexobj(value):
+        return _bits(jnp.real(value)) + 3 * _bits(jnp.imag(value))
+    return lax.bitcast_convert_type(value.astype(np.float64), np.int64)
+
+
+def _is_power_of_two(value: Any) -> bool:
+    """True for a small one that is written in the formula, such as -1 or 1/2."""
+    known = not isinstance(value, jax.core.Tracer) and np.ndim(value) == 0
+    return known and abs(np.asarray(value).item()) in 2.0 ** np.arange(-4, 5)
+
+
+def _is_float(kind: Any) -> bool:
     return hasattr(kind, "dtype") and jnp.issubdtype(kind.dtype, jnp.inexact)
 
 
-def _bits(value: Any) -> Any:
-    if not _inexact(jax.typeof(value)):
-        return np.int64(0)
-    if jnp.iscomplexobj(value):
-        return _bits(jnp.real(value)) + 3 * _bits(jnp.imag(value))
-    return lax.bitcast_convert_type(lax.convert_element_type(value, np.float64), np.int64)
-
-
-def _last_bits(value: Any) -> Any:
-    """0 for a round number, which a product gives only when it is exact."""
-    narrow = _inexact(kind := jax.typeof(value)) and jnp.finfo(kind.dtype).bits < 64
-    return _bits(value) if narrow else _bits(value) << 32
-
-
-def _in_range(result: Array, operands: list[Any]) -> Array:
-    """A result that left the range of floats is put at its end, where its absence shows."""
-    if jnp.iscomplexobj(result):
-        return result
-    limits, underflowed = jnp.finfo(result.dtype), result == 0
-    for operand in operands:
-        underflowed &= operand != 0
-    return jnp.where(underflowed, limits.tiny, jnp.clip(result, -limits.max, limits.max))
+def _inexact(value: Any) -> bool:
+    return _is_float(jax.typeof(value))

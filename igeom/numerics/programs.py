@@ -1,13 +1,23 @@
 """Running a traced JAX program one operation at a time, so that a rule may change each."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 Rule = Callable[[JaxprEqn, list[Any]], Sequence[Any]]  # an operation's results, from its operands
 Runner = Callable[[Any, Sequence[Any]], Sequence[Any]]  # a program's results, from its inputs
+
+_FOLDERS = {
+    "jax": f"{Path(jax.__file__).parent}{os.sep}",
+    "igeom": f"{Path(__file__).parents[1]}{os.sep}",
+}
 
 
 def run(program: Any, inputs: Sequence[Any], rule: Rule) -> list[Any]:
@@ -47,7 +57,16 @@ def callee_name(equation: JaxprEqn) -> str:
     program = callee(equation)
     if program is None:
         return ""
-    return equation.params.get("name") or body_of(program).debug_info.func_name
+    return body_of(program).debug_info.func_name
+
+
+def maker(equation: JaxprEqn) -> str:
+    """Who wrote the function that is called: "jax", "igeom" or "user". "" if there is no call."""
+    program = callee(equation)
+    if program is None:
+        return ""
+    source = body_of(program).debug_info.func_filename or ""
+    return next((name for name, folder in _FOLDERS.items() if source.startswith(folder)), "user")
 
 
 def every_equation(program: Any) -> Iterator[JaxprEqn]:
@@ -92,6 +111,28 @@ def while_parts(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any],
     operands, test = list(operands), equation.params["cond_nconsts"]
     both = test + equation.params["body_nconsts"]
     return operands[:test], operands[test:both], operands[both:]
+
+
+def run_while(
+    equation: JaxprEqn, of_test: list[Any], first: list[Any], step: Callable[[list[Any]], Any]
+) -> list[Any]:
+    """The loop with another `step`. The state may go on past the entries that the test reads."""
+    test = equation.params["cond_jaxpr"]
+
+    def going(state: list[Any]) -> Any:
+        return run(test, [*of_test, *state][: len(body_of(test).invars)], apply)[0]
+
+    def step_due_rows(state: list[Any]) -> list[Any]:
+        due, moved = going(state), list(step(state))
+        if not np.ndim(due):
+            return moved
+        # A loop that was batched has a test for each row.
+        return [
+            jnp.where(lax.broadcast_in_dim(due, new.shape, range(due.ndim)), new, old)
+            for new, old in zip(moved, state, strict=True)
+        ]
+
+    return lax.while_loop(lambda state: jnp.any(going(state)), step_due_rows, first)
 
 
 def _needed(body: Any) -> list[JaxprEqn]:

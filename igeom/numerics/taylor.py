@@ -7,6 +7,7 @@ autodiff rule and Euler's identity: with E multiplying each term by its degree, 
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -14,12 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import Jaxpr, Literal
 
-_LINEAR = """abs add add_any broadcast_in_dim clamp concatenate convert_element_type copy cumsum
-    dynamic_slice dynamic_update_slice floor gather max min neg optimization_barrier pad reduce_max
-    reduce_min reduce_sum reshape rev round scatter scatter-add select_n sign slice split squeeze
-    stack stop_gradient sub transpose unstack"""
+from igeom.numerics import programs
+
+_LINEAR = """abs add add_any broadcast_in_dim clamp complex concatenate conj convert_element_type
+    copy cumsum dynamic_slice dynamic_update_slice floor gather imag max min neg
+    optimization_barrier pad real reduce_max reduce_min reduce_sum reshape rev round scatter
+    scatter-add select_n sign slice split squeeze stack stop_gradient sub transpose unstack"""
 _SMOOTH = """acosh asin asinh atan atanh cos cosh custom_jvp_call digamma erf erfc exp exp2 expm1
     integer_pow lgamma log log1p logistic polygamma pow rsqrt sin sinh sqrt square tan tanh"""
 
@@ -86,31 +88,21 @@ class Algebra:
         return self._evaluate(traced, inputs, order)
 
     def _evaluate(self, traced: Any, inputs: list[Any], order: int) -> list[Any]:
-        program = traced.jaxpr
-        values = dict(zip(program.constvars, traced.consts, strict=True))
-        values |= zip(program.invars, inputs, strict=True)
-
-        def read(name: Any) -> Any:
-            return name.val if isinstance(name, Literal) else values[name]
-
-        for equation in _needed(program):
-            results = self._operate(equation, [read(name) for name in equation.invars], order)
-            values |= zip(equation.outvars, results, strict=True)
-        return [read(name) for name in program.outvars]
+        return programs.run(traced, inputs, partial(self._operate, order=order))
 
     def _operate(self, equation: Any, inputs: list[Any], order: int) -> list[Any]:
-        primitive, name = equation.primitive, equation.primitive.name
+        name = equation.primitive.name
         series = [x for x in inputs if isinstance(x, Series)]
 
         def f(*varying: Array) -> list[Array]:
             rest = iter(varying)
             operands = [next(rest) if isinstance(x, Series) else x for x in inputs]
-            result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
-            return list(result) if primitive.multiple_results else [result]
+            return programs.apply(equation, operands)
 
         if name == "jit" and series:
             return self._evaluate(equation.params["jaxpr"], inputs, order)
-        if not series or not any(out.aval.dtype == np.float64 for out in equation.outvars):
+        inexact = any(jnp.issubdtype(out.aval.dtype, jnp.inexact) for out in equation.outvars)
+        if not (series and inexact):
             return f(*map(_constant, series))
         if name == "div" and isinstance(inputs[1], Series):
             return self._apply(lambda a, b: a * lax.integer_pow(b, -1), inputs, order)
@@ -118,6 +110,8 @@ class Algebra:
             left, right, target = self.products
             (pairs,) = jax.vmap(f)(series[0].terms[left], series[1].terms[right])
             return [Series(jax.ops.segment_sum(pairs, target, len(self.monomials)))]
+        if name in ("abs", "sign") and jnp.iscomplexobj(series[0].terms):
+            raise UnsupportedError(f"complex {name}")
         if name in ("mul", "dot_general", "div", *_LINEAR.split()):
             return self._first_order(f, series)
         if name in _SMOOTH.split():
@@ -152,22 +146,12 @@ class Algebra:
         ]
 
 
-def _needed(program: Jaxpr) -> list[Any]:
-    """The equations that the results depend on. An autodiff rule also recomputes its value."""
-    wanted, needed = set(map(id, program.outvars)), []
-    for equation in reversed(program.eqns):
-        if not wanted.isdisjoint(map(id, equation.outvars)):
-            wanted.update(map(id, equation.invars))
-            needed.append(equation)
-    return needed[::-1]
-
-
 def _constant(x: Any) -> Array:
     return x.terms[0] if isinstance(x, Series) else x
 
 
 def _join(constant: Array, higher: Array) -> Any:
-    if constant.dtype != np.float64:
+    if not jnp.issubdtype(constant.dtype, jnp.inexact):
         return constant
     return Series(jnp.concatenate([jnp.asarray(constant)[None], higher]))
 

@@ -88,7 +88,7 @@ def test_pullback_to_mean_and_sd(to_point):
 
 
 def test_results_lost_to_rounding_are_refused():
-    with pytest.raises(ig.DomainError, match="rounding"):
+    with pytest.raises(ig.DomainError, match="loses digits"):
         ig.pullback_metric(NORMAL, lambda x: normal_natural(*x), [[1, 1], [1e8, 1]])
-    with pytest.raises(ig.DomainError, match="rounding"):
+    with pytest.raises(ig.DomainError, match="loses digits"):
         ig.entropy(NORMAL, normal_natural(1e9, 1.0))

@@ -95,7 +95,7 @@ def test_quantum_gases(name, settings, beta, fugacity, wanted):
 
 
 def test_refusals():
-    with pytest.raises(ig.DomainError, match="lost in its rounding"):
+    with pytest.raises(ig.DomainError, match="loses digits"):
         ig.scalar_curvature(NORMAL, ig.Natural([2e4, -0.5]))
     with pytest.raises(ig.DomainError, match="span no plane"):
         ig.sectional_curvature(NORMAL, ig.Natural([0, -0.5]), [1, 2], [2, 4])
