@@ -66,7 +66,7 @@ def _refined(p: Member, q: Member, dx: Array, dy: Array, of_x: bool) -> Array:
     g = factor((first.matrix + second.matrix) / 2)
     mismatch = jnp.linalg.norm(lax.stop_gradient(matvec(g.whitener, dy - matvec(g.matrix, dx))))
     rounding = EPS * (jnp.sum(matvec(jnp.abs(g.whitener), jnp.abs(p.y))) + dot(abs(p.x), g.scale))
-    near = (first.drift(second.matrix) < 1e-4) & (mismatch <= FLOOR + 16 * rounding)
+    near = (first.drift(second) < 1e-4) & (mismatch <= FLOOR + 16 * rounding)
     return jnp.where(near, g.solve(dy), dx) if of_x else jnp.where(near, matvec(g.matrix, dx), dy)
 
 
