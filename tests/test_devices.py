@@ -30,6 +30,36 @@ for job, array in jobs:
     assert "callback" not in jax.jit(job).lower(array).as_text()
 """
 
+WATCHED = """
+import contextlib, jax, numpy as np, igeom as ig, igeom.core.progress
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+igeom.core.progress.watched = lambda: True
+poisson, key = ig.families.get("poisson"), jax.random.key(0)
+means = np.random.default_rng(0).uniform(1, 5, (8000, 1))
+distances = lambda m: ig.distance(poisson, ig.Mean(m), ig.Mean(2 * m))
+pairs = lambda m: ig.pairwise_distances(poisson, ig.Mean(m))
+table = lambda m: ig.pairwise_distances(poisson, ig.Mean(m), ig.Mean(means[:3]))
+paths = lambda m: ig.dynamics.simulate(key, poisson, ig.Mean(m), [0.01]).points.value
+roots = 2 * np.sqrt(means)
+jobs = [
+    (distances, means, (2**0.5 - 1) * roots[:, 0]),
+    (pairs, means[:100], abs(roots[:100] - roots[:100].T)),
+    (jax.jit(pairs), means[:12], abs(roots[:12] - roots[:12].T)),
+    (table, means[:12], abs(roots[:12] - roots[:3].T)),
+    (paths, means[:2400], paths(means[:2400])),
+]
+for kind in AxisType.Explicit, AxisType.Auto:
+    mesh = jax.make_mesh((4,), ("rows",), (kind,))
+    for context in contextlib.nullcontext, jax.set_mesh:
+        for number, (job, array, wanted) in enumerate(jobs):
+            with context(mesh):
+                found = job(jax.device_put(array, NamedSharding(mesh, PartitionSpec("rows"))))
+            np.testing.assert_allclose(found, wanted, rtol=1e-9)
+            if number != 2 or kind == AxisType.Explicit:  # under jit, Auto leaves it to XLA
+                assert len(found.addressable_shards[0].data) == len(array) // 4, (kind, number)
+"""
+
 HALF_A_TABLE = """
 import sys, jax, numpy as np
 rank, address = int(sys.argv[1]), "127.0.0.1:" + sys.argv[2]
@@ -68,6 +98,11 @@ def finish(*processes):
 @pytest.mark.slow
 def test_sharded_input_gives_sharded_output():
     finish(start(SHARDED, devices=4))
+
+
+@pytest.mark.slow
+def test_sharded_input_on_a_terminal():
+    finish(start(WATCHED, devices=4))
 
 
 @pytest.mark.slow

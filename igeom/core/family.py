@@ -11,6 +11,7 @@ from jax import Array
 from igeom.core.errors import Status, require
 from igeom.core.frames import Frame
 from igeom.core.points import Mean, Natural, Point
+from igeom.core.spaces import Space
 from igeom.numerics.convex import Derivatives, derivatives
 
 Predicate = Callable[[Array], Array]
@@ -111,8 +112,18 @@ class Family(eqx.Module):
         return None
 
     def distance(self, x: Array, other: Array) -> Array | None:
-        """The Fisher-Rao distance, where it has a closed form."""
+        """The Fisher-Rao distance, where only that has a closed form. It must differentiate."""
         return None
+
+    @property
+    def closed_form(self) -> Space | None:
+        """All of the Fisher-Rao geometry, where it is that of a sphere, a line or the like."""
+        return None
+
+    @property
+    def factors(self) -> tuple["Family", ...]:
+        """Independent parts, whose working coordinates are joined in order; or none."""
+        return ()
 
     @property
     def unique_geodesics(self) -> bool:

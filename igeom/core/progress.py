@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from igeom.core.arrays import is_traced
+from igeom.numerics.batching import Spread, on_each_device, spread_of
 
 
 def watched() -> bool:
@@ -30,15 +33,37 @@ def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
 
 
 def in_blocks(label: str, job: Callable[..., Any], rows: Any, block: int) -> Any:
-    """job(*rows), which treats the entries of their first axis apart. If watched, in blocks."""
-    total = len(jax.tree.leaves(rows)[0])
-    if total <= 2 * block or is_traced(rows) or not watched():
+    """job(*rows), which treats the entries of their first axis apart. If watched, in blocks.
+
+    Where rows are sharded, each device gives a block of its own, so that none has to move.
+    """
+    total, spread = len(jax.tree.leaves(rows)[0]), spread_of(rows, 1)
+    devices = spread.devices if spread else 1
+    share = total // devices
+    if total % devices or total <= 2 * block or is_traced(rows) or not watched():
         return job(*rows)
+    block = -(-block // devices)
     results = []
-    with progress(label, total) as report:
-        for begin in range(0, total, block):
-            chosen = jnp.minimum(begin + jnp.arange(block), total - 1)  # one shape, compiled once
-            results.append(job(*jax.tree.map(lambda leaf, chosen=chosen: leaf[chosen], rows)))
+    with progress(label, share) as report:
+        for begin in range(0, share, block):
+            results.append(job(*_block_of(rows, begin, block, spread)))
             jax.block_until_ready(results[-1])
             report(begin + block)
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:total], *results)
+    return _joined(results, share, spread)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _block_of(rows: Any, begin: int, block: int, spread: Spread | None) -> Any:
+    def take(begin: Array, rows: Any) -> Any:
+        """The last block repeats the last row, so that all have one shape and compile once."""
+        return jax.tree.map(lambda a: a[jnp.minimum(begin + jnp.arange(block), len(a) - 1)], rows)
+
+    return on_each_device(take, spread, begin, rows)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _joined(results: list[Any], share: int, spread: Spread | None) -> Any:
+    def join(_: None, results: list[Any]) -> Any:
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:share], *results)
+
+    return on_each_device(join, spread, None, results)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import jax
@@ -20,7 +20,6 @@ from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family, Parameter, Predicate
 from igeom.core.frames import Frame
 from igeom.core.points import Point
-from igeom.numerics.linalg import norm
 
 
 def product(*families: Family) -> Family:
@@ -126,10 +125,22 @@ class Product(Family):
     def unique_geodesics(self) -> bool:
         return all(part.unique_geodesics or len(part.start) == 1 for part in self.parts)
 
-    def distance(self, x: Array, other: Array) -> Array | None:
-        pairs = zip(self._each(x), self._each(other), strict=True)
-        each = [part.distance(x, other) for (part, x), (_, other) in pairs]
-        return None if any(d is None for d in each) else norm(jnp.array(each))
+    @property
+    def factors(self) -> tuple[Family, ...]:
+        """Neighbours that would each need a chain, and no search, share one: it compiles once."""
+
+        def plain(part: Family) -> bool:
+            solved = part.closed_form is None and type(part).distance is Family.distance
+            return solved and part.unique_geodesics and len(part.start) > 1 and not part.factors
+
+        found: list[Family] = []
+        for shared, run in groupby(self.parts, plain):
+            parts = tuple(run)
+            if shared and len(parts) == len(self.parts):
+                return ()
+            frame = Frame(offset=np.zeros(sum(len(part.start) for part in parts)))
+            found += [Product(parts, frame)] if shared else parts
+        return tuple(found)
 
     def near(self, x: Array) -> tuple[Family, Array]:
         parts, statuses = zip(*(part.near(x) for part, x in self._each(x)), strict=True)

@@ -1,242 +1,227 @@
-"""The geodesic between two members: ever finer chains, extrapolated to a smooth curve."""
+"""The geodesic between two members, as its energy and its momenta, with what may be wrong in them.
+
+Near members take a series in their chord. Others take the family's closed-form distance, if it has
+one, and otherwise the shortest of the routes that routes.py refines.
+"""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
 
 from igeom.core.errors import DomainError, Status, first_failure, require
 from igeom.core.family import Family
-from igeom.geometry.chain import Chain, Clock, Reading, empty_chain, relax
-from igeom.numerics.batching import in_any_row
+from igeom.core.rounding import blur, lost_digits
+from igeom.geometry.refining import TOLERANCE, Problem, Route, no_route
+from igeom.geometry.routes import choose_route
+from igeom.geometry.sensitivity import moving_numbers
+from igeom.numerics.batching import select
+from igeom.numerics.forward import by_forward_mode
 from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, factor, irregular, matvec
 
-TOLERANCE = 1e-8  # relative, of a length and of a velocity
 MAX_DIM = 500
-_ORDERS = 5  # chains in one extrapolation
-_SURVEY = 16  # the chain that sets the clock, and at which other routes are compared
-_ROUTES = 5
+VELOCITY_TOLERANCE = 30 * TOLERANCE  # a velocity is a difference, so it has more rounding
+SOLVED_FLOOR = 1e-12  # in standard deviations: what a point that was solved for may be off by
+_EVEN_METRIC = 0.5  # if it changes less than this along the chord, no other route can be shorter
+_SPOILING = 1e-3  # rounding that is this share of a tolerance can keep fine chains from agreeing
+_SWAMPING = 1e-4  # rounding that could pass for an edge
 
 
 class Connection(NamedTuple):
     """All are floats, so that it can be differentiated as a whole."""
 
-    energy: Array  # the squared length
+    energy: Array  # the squared length; with the verdict NO_SHORTEST, a bound on it
     momenta: Array  # g x' at both ends
     velocities: Array  # x' at both ends
-    errors: Array  # relative, of the length and of the velocities
+    length_error: Array  # relative, as is the next
+    velocity_error: Array
     verdict: Array
+    stations: Array  # members along the way: the first end, three more, the last end
+    contact: Array  # the member at which the metric changes fastest
+    by_series: Array  # 1 if the ends are near, so that it rests on the metric and not on y
 
     def status(self, with_velocities: bool) -> Array:
-        slack = jnp.array([1, 30 if with_velocities else jnp.inf])
-        resolved = require(jnp.all(self.errors <= TOLERANCE * slack), Status.NO_GEODESIC)
-        return first_failure(self.verdict.astype(int), resolved)
+        """Without regard to the rounding of the family's formula."""
+        resolved = self.length_error <= TOLERANCE
+        if with_velocities:
+            resolved &= self.velocity_error <= VELOCITY_TOLERANCE
+        return first_failure(self.verdict.astype(int), require(resolved, Status.NO_GEODESIC))
+
+
+def has_closed_distance(family: Family) -> bool:
+    return jax.eval_shape(lambda f: f.distance(f.start, f.start), family) is not None
 
 
 def most_links(dim: int) -> int:
-    if dim > MAX_DIM:
-        raise DomainError(f"Geodesics are limited to {MAX_DIM} dimensions, and this has {dim}.")
     return 2048 if dim <= 100 else 256
 
 
-def pairs_at_once(family: Family) -> int:
+def pairs_at_once(dim: int) -> int:
     """Pairs that are solved together wait for the slowest, and each has room for a long chain."""
-    room = most_links(family.dim) * family.dim * (family.dim + 5)
+    room = most_links(dim) * dim * (dim + 5)
     return max(1, min(32, 2**22 // room) if jax.default_backend() == "cpu" else 2**28 // room)
 
 
 def connect(
     with_velocities: bool, family: Family, own: Array | None, ends: Array, wanted: Array
 ) -> Connection:
-    """The geodesic from ends[0] to ends[1], unless it is not `wanted`. See `relax` for `own`."""
+    """The geodesic from ends[0] to ends[1], unless it is not `wanted`. See chain.py for `own`."""
     # The order of the ends is fixed by their values, so a Fisher-Rao distance is exactly symmetric.
     swap = dot(ends[1] - ends[0], irregular(ends.shape[1])) < 0
     ends = jnp.where(swap, ends[::-1], ends)
-    chord = ends[1] - ends[0]
-    places = jnp.stack([ends[0], ends[0] + chord / 2, ends[1]])
-    _, y, g = jax.vmap(family.derivatives)(places)
+    _, y, g = jax.vmap(family.derivatives)(jnp.stack([ends[0], ends.mean(axis=0), ends[1]]))
     factors = jax.vmap(factor)(g)
-    metrics = jax.tree.map(lambda leaf: leaf[::2], factors)
-    whiteners = metrics.whitener
+    metrics, middle = (jax.tree.map(lambda a, i=i: a[i], factors) for i in (slice(0, 3, 2), 1))
+    inflation = jax.vmap(lambda metric: metric.inflation)(metrics)
+    verdict = require(jnp.all(inflation <= MAX_INFLATION), Status.SINGULAR)
 
-    # Between near members, differences of y are mostly rounding. A series in the chord serves.
-    a = 0.5 if own is None else own
+    series = _series(own, ends, g, middle.whitener)
+    near = (
+        series.velocity_error <= TOLERANCE
+        if with_velocities
+        else series.length_error <= TOLERANCE / 10
+    )
+    problem = Problem(family, own, ends, metrics, with_velocities)
+    if own is None and has_closed_distance(family):
+        route, found = _closed_form(problem, near), jnp.array(int(Status.OK))
+    else:
+        wanted = (wanted > 0) & (verdict == int(Status.OK)) & ~near
+        strains = middle.whitener @ (g[::2] - g[1]) @ middle.whitener.T
+        uneven = ~(jnp.linalg.norm(strains, axis=(1, 2)).sum() < _EVEN_METRIC)
+        route, found = _by_chains(problem, y[::2], wanted, uneven)
+    route = select(near, series, route)
+    verdict = first_failure(verdict, jnp.where(near, int(Status.OK), found))
+
+    velocities = jax.vmap(Factor.solve)(metrics, route.momenta)
+    return Connection(
+        energy=route.energy,
+        momenta=jnp.where(swap, -route.momenta[::-1], route.momenta),
+        velocities=jnp.where(swap, -velocities[::-1], velocities),
+        length_error=lax.stop_gradient(route.length_error),
+        velocity_error=lax.stop_gradient(route.velocity_error),
+        verdict=verdict.astype(float),
+        stations=route.stations[::2],
+        contact=route.contact,
+        by_series=near.astype(float),
+    )
+
+
+def _series(own: Array | None, ends: Array, g: Array, whitener: Array) -> Route:
+    """From the metric at both ends and the middle, since differences of y are mostly rounding."""
+    chord = ends[1] - ends[0]
     pushes = matvec(g, chord)
-    squares = matvec(pushes, chord)
-    straight = (squares[0] + 4 * squares[1] + squares[2]) / 6
-    sag = matvec(factors.whitener[1], pushes[2] - pushes[0])
-    bow = (dot(sag, sag) + jnp.abs(squares[0] - 2 * squares[1] + squares[2])) / jnp.where(
+    first, middle, last = matvec(pushes, chord)
+    straight = (first + 4 * middle + last) / 6
+    sag = matvec(whitener, pushes[2] - pushes[0])
+    # The error of the velocities: how far the geodesic bows from the chord, squared.
+    bow = (dot(sag, sag) + jnp.abs(first - 2 * middle + last)) / jnp.where(
         straight > 0, straight, 1
     )
-    momenta = pushes[::2] + (1 - a) * (pushes[1] - pushes[::2])
-    blur = EPS * dot(jnp.abs(chord), matvec(jnp.abs(g[1]), jnp.abs(chord))) / (straight + 1e-300)
-    near_errors = jnp.array([bow**2 / 10 if own is None else bow, bow]) + blur
-    near = near_errors[int(with_velocities)] <= TOLERANCE / (1 if with_velocities else 10)
-    series = _Route(straight - dot(sag, sag) / 48, momenta, near_errors, jnp.array(False))
-
-    inflation = jax.vmap(lambda factored: factored.inflation)(factors)[::2]
-    verdict = require(jnp.all(inflation <= MAX_INFLATION), Status.SINGULAR)
-    wanted = (wanted > 0) & (verdict == int(Status.OK)) & ~near
-    route = _shortest_route(with_velocities, family, own, ends, metrics, wanted)
-    rounding = EPS * jnp.max(matvec(jnp.abs(whiteners), jnp.abs(y[::2])[:, None]))
-    route = route._replace(
-        errors=route.errors + rounding / jnp.sqrt(lax.stop_gradient(route.energy))
+    rounding = (
+        EPS * dot(jnp.abs(chord), matvec(jnp.abs(g[1]), jnp.abs(chord))) / (straight + 1e-300)
     )
-    energy, momenta, errors, pressed = jax.tree.map(partial(jnp.where, near), series, route)
-
-    velocities = matvec(whiteners.mT, matvec(whiteners, momenta[:, None])[:, None])
-    momenta, velocities = (jnp.where(swap, -v[::-1], v) for v in (momenta, velocities))
-    verdict = first_failure(verdict, require(~pressed | (errors[0] <= TOLERANCE), Status.EDGE))
-    return Connection(energy, momenta, velocities, lax.stop_gradient(errors), verdict.astype(float))
-
-
-class _Route(NamedTuple):
-    energy: Array
-    momenta: Array
-    errors: Array
-    pressed: Array
-
-
-class _Refinement(NamedTuple):
-    chain: Chain
-    clock: Clock
-    regradings: Array
-    table: Array  # Romberg's last row, of the energy and the momenta
-    depth: Array  # how many chains it rests on
-    changes: Array  # relative, that the last chain made to the length and the velocities
-    route: _Route
-    surveyed: Array  # the energy of the surveying chain, with an even clock
-    going: Array
-    stale: Array  # whether this chain has yet to be read
-    halve: Array  # whether it is yet to be made, from the last one
-
-
-def _shortest_route(
-    with_velocities: bool,
-    family: Family,
-    own: Array | None,
-    ends: Array,
-    metrics: Factor,
-    wanted: Array,
-) -> _Route:
-    """With positive curvature, several chains can be locally shortest. So it tries several."""
-    dim, chord_middle = ends.shape[1], ends.mean(axis=0)
-    last = most_links(dim)
-    routes = 1 if own is not None or dim == 1 or family.unique_geodesics else _ROUTES
-    far = jnp.full((), jnp.inf, float)
-    none = _Route(far, jnp.zeros_like(ends), jnp.full(2, far), jnp.array(False))
-
-    def try_route(state: tuple) -> tuple:
-        index, chain, best, surveyed, middle, wanted = state
-        bulge = middle - chord_middle
-        via = jnp.stack(
-            [chord_middle, chord_middle, family.start, middle + bulge, chord_middle - bulge]
-        )
-
-        def refine(state: _Refinement) -> _Refinement:
-            # Other routes stay as drawn while they are coarse, or they would jump to the first.
-            links = state.clock.links
-            due = state.going & state.stale & ((index == 0) | (links >= _SURVEY // 2))
-            relaxed = relax(family, own, state.chain, state.clock, state.halve, due)
-            chain = relaxed.chain
-            new = _extrapolate(
-                state._replace(chain=chain), relaxed.reading, relaxed.settled, due, metrics
-            )
-            route = new.route._replace(pressed=jnp.where(due, relaxed.pressed, new.route.pressed))
-
-            done = route.errors[: 1 + with_velocities].max() <= TOLERANCE / 2
-            if with_velocities:  # rounding grows as links shorten, and may set a floor
-                done |= (route.errors[0] < 1e-11) & (new.changes[1] > state.changes[1])
-            lost = due & jnp.isinf(relaxed.reading.merit)
-            same = (links == _SURVEY) & (jnp.abs(new.surveyed / surveyed - 1) < 1e-8)
-            longer = route.energy * (1 - 6 * route.errors[0]) > best.energy * (1 - TOLERANCE)
-            going = state.going & ~(done | lost | same | (longer & (best.errors[0] <= TOLERANCE)))
-            return _next_clock(
-                new._replace(route=route, going=going), relaxed.reading, due, metrics
-            )
-
-        # The first route begins as one link, and the others as two.
-        opening = jnp.stack([ends[0], jnp.where(index == 0, ends[1], via[index]), ends[1]])
-        chain = chain._replace(
-            path=chain.path.at[:3].set(jnp.stack([opening, 0 * opening], axis=1))
-        )
-        clock, zero = Clock(jnp.where(index == 0, 1, 2), jnp.full(2, 1e3, float)), jnp.array(0)
-        romberg = jnp.zeros((_ORDERS, 1 + 2 * dim)), zero, none.errors
-        flags = wanted, jnp.array(True), jnp.array(False)
-        end = lax.while_loop(
-            lambda state: in_any_row(state.going) & (state.clock.links <= last),
-            refine,
-            _Refinement(chain, clock, zero, *romberg, none, far, *flags),
-        )
-
-        route, sound = end.route, best.errors[0] <= TOLERANCE
-        shorter = route.energy * (1 + 2 * route.errors[0]) < best.energy * (1 - TOLERANCE)
-        rescues = (
-            ~sound
-            & (route.errors[0] <= TOLERANCE)
-            & (route.energy < best.energy * (1 + 2 * best.errors[0]))
-        )
-        best = jax.tree.map(partial(jnp.where, (index == 0) | shorter | rescues), route, best)
-        first = (end.surveyed, end.chain.path[end.clock.links // 4, 0])
-        surveyed, middle = jax.tree.map(partial(jnp.where, index == 0), first, (surveyed, middle))
-        return index + 1, end.chain, best, surveyed, middle, wanted & ~(best.energy < 1)
-
-    chain = empty_chain(last, dim)
-    state = jnp.array(0), chain, none, jnp.full((), jnp.nan, float), chord_middle, wanted
-    return lax.while_loop(lambda s: (s[0] < routes) & in_any_row(s[-1]), try_route, state)[2]
-
-
-def _extrapolate(
-    state: _Refinement, reading: Reading, settled: Array, due: Array, metrics: Factor
-) -> _Refinement:
-    """Richardson's step. A chain's error is a series in the square of its links' length."""
-    row = [jnp.append(reading.energy, reading.momenta)]
-    for j in range(1, _ORDERS):
-        correction = (row[-1] - state.table[j - 1]) / (4**j - 1)
-        row.append(row[-1] + jnp.where(j <= state.depth, correction, 0))
-    energy, momenta = row[-1][0], row[-1][1:].reshape(2, -1)
-    change = lax.stop_gradient(row[-1] - state.table[-1])
-    turned = jnp.sum(matvec(metrics.whitener, change[1:].reshape(2, 1, -1)) ** 2)
-    changes = jnp.abs(jnp.array([change[0] / 2, turned]) / energy) ** jnp.array([1, 0.5])
-    changes = lax.stop_gradient(jnp.where(settled & (state.depth > 0), changes, jnp.inf))
-
-    # The change before guards against one that is small by chance.
-    errors = jnp.maximum(changes, 1e-3 * state.changes)
-    errors = jnp.where(errors < jnp.inf, errors, jnp.inf)
-    old = state.route
-    keep = (errors[1] > old.errors[1]) & (old.errors[0] <= TOLERANCE / 2)
-    route = jax.tree.map(
-        partial(jnp.where, keep), old, _Route(energy, momenta, errors, old.pressed)
+    return no_route(ends)._replace(
+        energy=straight - dot(sag, sag) / 48,
+        momenta=pushes[::2] + (0.5 if own is None else 1 - own) * (pushes[1] - pushes[::2]),
+        length_error=(bow**2 / 10 if own is None else bow) + jnp.abs(rounding),
+        velocity_error=bow + jnp.abs(rounding),
     )
-    surveying = (state.clock.links == _SURVEY) & (state.regradings == 0)
-    new = (
-        jnp.stack(row),
-        jnp.where(settled, state.depth + 1, 0),
-        changes,
-        route,
-        jnp.where(surveying, reading.energy, state.surveyed),
-    )
-    table, depth, changes, route, surveyed = jax.tree.map(partial(jnp.where, due), new, state[3:8])
-    return state._replace(table=table, depth=depth, changes=changes, route=route, surveyed=surveyed)
 
 
-def _next_clock(state: _Refinement, reading: Reading, due: Array, metrics: Factor) -> _Refinement:
-    """Twice the links; or the same again, crowded towards an end where the metric changes fast."""
-    clock = state.clock
-    dx, dy = lax.stop_gradient(reading.end_links).swapaxes(0, 1)
-    by_dual = jnp.sum(matvec(metrics.whitener, dy[:, None]) ** 2, axis=1)
-    by_own = matvec(dx, matvec(metrics.matrix, dx[:, None]))
-    stretch = lax.stop_gradient(jnp.sqrt(jnp.maximum(by_dual, by_own) / matvec(dx, dy)))
-    intervals = clock.interval(jnp.array([0, clock.links - 1]))
-    sharp = (stretch > 2) & due & state.going & (clock.links == _SURVEY) & (state.regradings < 6)
-    scales = jnp.where(sharp, jnp.minimum(clock.scales, intervals / stretch), clock.scales)
-    again = in_any_row(sharp)
-    return state._replace(
-        clock=Clock(jnp.where(again, clock.links, 2 * clock.links), scales),
-        regradings=state.regradings + again,
-        depth=jnp.where(sharp.any(), 0, state.depth),
-        stale=sharp.any() | ~again,
-        halve=~again,
+def _closed_form(problem: Problem, near: Array) -> Route:
+    """The momenta are the slopes of half the squared distance, which is not smooth at 0."""
+    apart = 1e-6 * problem.metrics.whitener[0, 0]
+    ends = problem.ends.at[1].add(jnp.where(near, lax.stop_gradient(apart), 0))
+    energy, slopes = jax.value_and_grad(lambda ends: problem.family.distance(*ends) ** 2)(ends)  # type: ignore[operator]
+    momenta, exact = slopes * jnp.array([[-0.5], [0.5]]), jnp.full((), 8 * EPS, float)
+    return no_route(ends)._replace(
+        energy=energy, momenta=momenta, length_error=exact, velocity_error=exact
     )
+
+
+def _by_chains(problem: Problem, y: Array, wanted: Array, uneven: Array) -> tuple[Route, Array]:
+    dim = problem.ends.shape[1]
+    if dim > MAX_DIM:
+        raise DomainError(
+            f"Geodesics without a closed form are limited to {MAX_DIM} dimensions, and this has "
+            f"{dim}. Use a divergence, such as hellinger or jeffreys."
+        )
+    choice = choose_route(problem, most_links(dim), wanted, uneven)
+    geodesic, detour = choice
+    by_edge = detour.meets_edge & (choice.undercut | ~geodesic.resolved)
+    edge = Status.NO_SHORTEST if problem.own is None else Status.EDGE
+    verdict = first_failure(require(~by_edge, edge), require(~choice.undercut, Status.NO_GEODESIC))
+    route = select(by_edge, detour._replace(energy=detour.bound**2), geodesic)
+    last_digit = EPS * jnp.max(matvec(jnp.abs(problem.metrics.whitener), jnp.abs(y)[:, None]))
+    rounding = lax.stop_gradient(last_digit / jnp.sqrt(route.energy))
+    return route._replace(
+        length_error=route.length_error + rounding, velocity_error=route.velocity_error + rounding
+    ), verdict
+
+
+def judge(family: Family, found: Connection, with_velocities: bool, solved: bool) -> Array:
+    """The Status of a connection, in view of the digits that the family's formula loses.
+
+    A chain's length rests on y alone, a series on the metric, and a velocity on both. An end that
+    was `solved` for is as uncertain as y is there.
+    """
+    status = found.status(with_velocities)
+    if family.keeps_digits:
+        return status
+    found = lax.stop_gradient(found)
+    noise = jax.vmap(partial(blur, family))(jnp.vstack([found.stations, found.contact]))
+    gradient, metric = (jnp.nan_to_num(part, nan=jnp.inf) for part in noise)
+    length = jnp.sqrt(found.energy)
+    gradient /= jnp.where(length > 0, length, jnp.inf)
+    # The middle value of the inner stations, since a narrow spoiled stretch does no harm.
+    (y_ends, y_inside), (g_ends, g_inside) = (
+        ((part[0] + part[4]) / 2, jnp.median(part[1:4])) for part in (gradient, metric)
+    )
+    effect = jnp.where(found.by_series > 0, (g_ends + g_inside) / 4, y_ends + y_inside)
+    kept = (effect <= TOLERANCE) | (length == 0)
+    if solved:
+        kept &= y_ends * length <= TOLERANCE * length + SOLVED_FLOOR
+    if with_velocities:
+        kept &= g_ends <= VELOCITY_TOLERANCE
+
+    suspect = (gradient.max() > _SPOILING * TOLERANCE) | (metric.max() > VELOCITY_TOLERANCE)
+    swamped = jnp.maximum(y_ends + y_inside, jnp.minimum(g_ends, g_inside)) > _SWAMPING
+    spoiled = jnp.select(
+        [
+            status == int(Status.OK),
+            status == int(Status.NO_GEODESIC),
+            status == int(Status.SINGULAR),
+        ],
+        [~kept, suspect, False],
+        swamped,
+    )
+    return jnp.where(spoiled, int(lost_digits(family)), status)
+
+
+@jax.custom_jvp
+def shortest(family: Family, ends: Array, wanted: Array) -> Connection:
+    """Fisher-Rao's connection, of which only the energy is resolved and has a derivative."""
+    return connect(False, family, None, ends, wanted)
+
+
+@partial(shortest.defjvp, symbolic_zeros=True)
+def _shortest_jvp(primals: tuple[Family, Array, Array], tangents: tuple[Any, ...]) -> Any:
+    (family, ends, wanted), (family_change, change, _) = primals, tangents
+
+    def solve(family: Family) -> Connection:
+        return by_forward_mode(partial(connect, True), family, None, ends, wanted)
+
+    if (moving := moving_numbers(family, family_change)) is None:
+        found, slope = solve(family), jnp.zeros(())
+    else:
+        found, changed = jax.jvp(
+            lambda values: solve(moving.rebuild(family, values)), (moving.values,), (moving.change,)
+        )
+        slope = changed.energy
+    if not isinstance(change, SymbolicZero):  # the first variation of the energy
+        slope += 2 * (dot(found.momenta[1], change[1]) - dot(found.momenta[0], change[0]))
+    sure = jnp.where(found.status(with_velocities=True) == int(Status.OK), 1, jnp.nan)
+    return found, jax.tree.map(jnp.zeros_like, found)._replace(energy=sure * slope)

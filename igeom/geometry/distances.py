@@ -7,18 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 
 from igeom.core.arrays import is_traced
-from igeom.core.calls import attempt, call, check_points, raise_for, raise_for_points
+from igeom.core.calls import Partly, any_failed, attempt, call, check_points, raise_for
+from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError, first_failure
 from igeom.core.family import Family
-from igeom.core.member import locate
 from igeom.core.points import Point
 from igeom.core.progress import in_blocks
-from igeom.geometry.connecting import connect, pairs_at_once
-from igeom.numerics.forward import by_forward_mode
-from igeom.numerics.linalg import dot, root
+from igeom.geometry.spaces import (
+    chunk_for,
+    detour_error,
+    raise_for_paths,
+    space_of,
+    to_working,
+    with_detour,
+)
+from igeom.numerics.batching import spread_of
 
 MAX_PAIRS = 10**8
 _BLOCK = 2000
@@ -27,96 +32,94 @@ _BLOCK = 2000
 def distance(family: Family, p: Point, q: Point) -> Array:
     """The length of the shortest path from p to q in the Fisher metric, good to 1e-8."""
     check_points(family, p, q)
-    job = partial(attempt, _distance, family, most=pairs_at_once(family))
+    job = partial(attempt, _distance, family, **chunk_for(family, only_length=True))
     if p.value.shape == q.value.shape and p.value.ndim > 1 and not family.batch_shape:
-        result, status = in_blocks("Distances", job, (p, q), _BLOCK)
+        found, status = in_blocks("Distances", job, (p, q), _BLOCK)
     else:
-        result, status = job(p, q)
-    if not is_traced((result, status, p, q)):
-        raise_for_points(status, family, (p, q))
-    return result
+        found, status = job(p, q)
+    return raise_for_paths(found, status, family, (p, q))
 
 
 def pairwise_distances(family: Family, points: Point, others: Point | None = None) -> Array:
     """The matrix of distances from each of a list of `points` to each of `others`, or of them."""
-    lists = [points] if others is None else [points, others]
+    lists = (points, points if others is None else others)
     check_points(family, *lists)
-    if family.batch_shape or any(each.value.ndim != 2 for each in lists):
-        raise UsageError("pairwise_distances takes one family, and points of shape (count, dim).")
-    shape = len(points.value), len(lists[-1].value)
+    if family.batch_shape or any(each.value.shape[1:] != (family.dim,) for each in lists):
+        raise UsageError(
+            f"pairwise_distances takes one family, and points of shape (count, {family.dim})."
+        )
+    shape = len(points.value), len(lists[1].value)
     if shape[0] * shape[1] > MAX_PAIRS:
         raise UsageError(f"pairwise_distances is limited to {MAX_PAIRS:.0e} pairs. Work in blocks.")
-    located = [call(own_coordinates, family, each) for each in lists]
     i, j = np.triu_indices(shape[0], 1) if others is None else np.indices(shape).reshape(2, -1)
-    job = partial(attempt, _between, family, most=pairs_at_once(family))
-    found, status = in_blocks("Distances", job, (located[0][i], located[-1][j]), _BLOCK)
-    if not is_traced((found, status)) and status.any():
-        first = int(jnp.argmax(status != 0))
-        raise_for(status[first], lambda _: f"Between points {i[first]} and {j[first]}")
-    if others is not None:
+    if not len(i):
+        matrix = jnp.zeros(shape) + sum(check_members(family, each).sum() for each in lists)
+        return matrix
+
+    # Every device has all the points, and its own share of the pairs.
+    spread = spread_of(lists, 1)
+    pairs, shared = np.c_[i, j].astype(np.uint32), lists
+    if spread:
+        pairs = spread.split(np.pad(pairs, [(0, -len(i) % spread.devices), (0, 0)], "edge"))
+        shared = spread.whole(lists)
+    job = partial(attempt, _listed, family, shared=shared, **chunk_for(family, only_length=True))
+    found, status = in_blocks("Distances", job, (jnp.asarray(pairs),), _BLOCK)
+    if spread:
+        found, status = spread.whole((found, status))
+
+    diagonal = jnp.zeros(shape[0])
+    if not is_traced((found, status)) and any_failed(status):
+        _raise_for_pair(family, shared, pairs=(i, j), status=np.asarray(status), job=job)
+    elif is_traced(shared) and others is None:
+        diagonal = check_members(family, shared[0])
+    matrix = _matrix(found[: len(i)], diagonal, shape, others is None)
+    return spread.split(matrix) if spread and shape[0] % spread.devices == 0 else matrix
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _matrix(found: Array, diagonal: Array, shape: tuple[int, int], symmetric: bool) -> Array:
+    if not symmetric:
         return found.reshape(shape)
-    diagonal = jnp.diag(0 * located[0].sum(axis=1))  # NaN for a point that failed
-    return diagonal.at[i, j].set(found).at[j, i].set(found)
+    rows, columns = jnp.indices(shape)
+    i, j = jnp.minimum(rows, columns), jnp.maximum(rows, columns)
+    upper = found[i * (2 * shape[0] - i - 3) // 2 + j - 1]
+    return jnp.where(i == j, diagonal, upper)
 
 
-def own_coordinates(family: Family, p: Point) -> tuple[Array, Array]:
-    member = locate(family, p)
-    return member.x, member.status
-
-
-def locate_ends(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    """Both points in the family's own coordinates, with one solver where they are of a kind."""
-    if type(p) is type(q):
-        ends, statuses = jax.vmap(partial(own_coordinates, family))(type(p)([p.value, q.value]))
-        return ends, first_failure(*statuses)
-    (start, first), (end, second) = own_coordinates(family, p), own_coordinates(family, q)
-    return jnp.stack([start, end]), first_failure(first, second)
-
-
-def _distance(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    ends, status = locate_ends(family, p, q)
-    length, found = _between(family, *jnp.where(status == int(Status.OK), ends, family.start))
-    return length + 0 * ends.sum(), first_failure(status, found)
-
-
-def _between(family: Family, start: Array, end: Array) -> tuple[Array, Array]:
-    if (closed := family.distance(start, end)) is not None:
-        return closed, jnp.array(int(Status.OK))
-    energy, status = _energy(family, jnp.stack([start, end]))
-    return root(energy), status.astype(int)
-
-
-@jax.custom_jvp
-def _energy(family: Family, ends: Array) -> tuple[Array, Array]:
-    connection = connect(False, family, None, ends, jnp.ones(()))
-    return connection.energy, connection.status(with_velocities=False).astype(float)
-
-
-@partial(_energy.defjvp, symbolic_zeros=True)
-def _energy_jvp(primals: tuple[Family, Array], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
-    (family, ends), (family_change, change) = primals, tangents
-
-    def solve(family: Family) -> Any:
-        return by_forward_mode(partial(connect, True), family, None, ends, jnp.ones(()))
-
-    if all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(family_change)):
-        connection, slope = solve(family), jnp.zeros(())
-    else:
-        leaves, structure = jax.tree.flatten(family)
-        moving = {
-            i: leaf for i, leaf in enumerate(jax.tree.leaves(family_change))
-            if not isinstance(leaf, SymbolicZero)
-        }  # fmt: skip
-        connection, changed = jax.jvp(
-            lambda moved: solve(
-                jax.tree.unflatten(structure, [moved.get(i, a) for i, a in enumerate(leaves)])
-            ),
-            ({i: leaves[i] for i in moving},),
-            (moving,),
+def _raise_for_pair(family: Family, lists: Any, pairs: Any, status: np.ndarray, job: Any) -> None:
+    for each in lists:
+        check_members(family, each)
+    first = int(np.argmax(status != 0))
+    i, j = (int(index[first]) for index in pairs)
+    words = f"Between points {i} and {j}"
+    if status[first] == Status.NO_SHORTEST:
+        ends = (
+            type(each)(np.asarray(each.value)[k]) for each, k in zip(lists, (i, j), strict=True)
         )
-        slope = changed.energy
-    if not isinstance(change, SymbolicZero):  # the first variation of the energy
-        slope += 2 * (dot(connection.momenta[1], change[1]) - dot(connection.momenta[0], change[0]))
-    sure = jnp.where(connection.status(with_velocities=True) == int(Status.OK), 1, jnp.nan)
-    status = connection.status(with_velocities=False).astype(float)
-    return (connection.energy, status), (sure * slope, jnp.zeros(()))
+        found, again = attempt(_distance, family, *ends)
+        if again == int(Status.NO_SHORTEST):
+            raise detour_error(words, family, found.report, ())
+    raise_for(status[first], lambda _: words)
+
+
+def check_members(family: Family, points: Point) -> Array:
+    """0 for each point that has distances. Any other raises, or is NaN if traced."""
+    return call(_member, family, points)
+
+
+def _member(family: Family, p: Point) -> tuple[Array, Array]:
+    family = centred(family, p)
+    working, status = to_working(family, p)
+    return jnp.zeros(()), first_failure(status, space_of(family).place(working)[1])
+
+
+def _distance(family: Family, p: Point, q: Point) -> tuple[Partly, Array]:
+    family = centred(family, p, q)
+    (p, first), (q, second) = to_working(family, p), to_working(family, q)
+    length = space_of(family).length(p, q)
+    return with_detour(length.value, family, length), first_failure(first, second, length.status)
+
+
+def _listed(family: Family, pair: Array, points: Point, others: Point) -> tuple[Array, Array]:
+    found, status = _distance(family, points[pair[0]], others[pair[1]])
+    return found.checked, status

@@ -124,11 +124,14 @@ class Lambert(Mete):
         return Box([-1 / np.e, None], 0)
 
     def distance(self, x: Array, other: Array) -> Array:
-        def flat(x: Array) -> Array:
-            w = jnp.sqrt(-jnp.log(-x[0]) - 1)
-            return jnp.array([2 * (w - jnp.arctan(w)), jnp.log(-x[1])])
-
-        return norm(flat(x) - flat(other))
+        """(2 (w - arctan w), log lambda2) is flat, where w^2 = -log(beta) - 1."""
+        w, other_w = (jnp.sqrt(-jnp.log(-end[0]) - 1) for end in (x, other))
+        sign = jnp.where(x < other, -1, 1)
+        log_ratios = sign * jnp.log1p(sign * (other - x) / jnp.where(x < other, other, x))
+        u = log_ratios[0] / ((w + other_w) * (1 + w * other_w))  # tan(arctan w - arctan other_w)
+        series = u**3 * (1 / 3 - u**2 / 5 + u**4 / 7)
+        shortfall = jnp.where(jnp.abs(u) < 1e-2, series, u - jnp.arctan(u))
+        return norm(jnp.array([2 * (u * w * other_w + shortfall), log_ratios[1]]))
 
     def reaches(self, y: Array) -> Array:
         return (y[0] > np.e) & (y[1] > 0)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import Jaxpr, jaxprs_in_params
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
 
 def map_rows(
@@ -55,6 +55,25 @@ class Spread(NamedTuple):
 
     mesh: Any
     axes: Any
+
+    @property
+    def devices(self) -> int:
+        axes = self.axes if isinstance(self.axes, tuple) else (self.axes,)
+        return math.prod(self.mesh.shape[axis] for axis in axes)
+
+    def split(self, tree: Any) -> Any:
+        """With the first axis of each array laid over the devices in this way."""
+        return self._placed(tree, PartitionSpec(self.axes))
+
+    def whole(self, tree: Any) -> Any:
+        """With all of each array on every device."""
+        return self._placed(tree, PartitionSpec())
+
+    def _placed(self, tree: Any, spec: PartitionSpec) -> Any:
+        traced = isinstance(self.mesh, AbstractMesh) and self.mesh.explicit_axes
+        return (jax.sharding.reshard if traced else jax.device_put)(
+            tree, NamedSharding(self.mesh, spec)
+        )
 
 
 def spread_of(tree: Any, axes_per_row: int) -> Spread | None:
@@ -106,6 +125,11 @@ def in_any_row(flag: Array) -> Array:
 @in_any_row.def_vmap
 def _in_any_row_of_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return in_any_row(flags), False
+
+
+def select(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    """`jnp.where` on every leaf."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
 def store(array: Array, index: Array, entry: Array) -> Array:

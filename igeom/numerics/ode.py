@@ -7,7 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from igeom.numerics.batching import select
+
 MAX_STEPS = 3000
+_MARKS = np.array([0, 0.3, 0.55, 0.8])
 _SUBSTEPS = np.array([2, 4, 6, 8, 10])
 
 
@@ -24,6 +27,7 @@ class Flight(NamedTuple):
     time: Array  # 1 if the end was reached
     step: Array
     attempts: Array
+    passed: Array  # for each of _MARKS, the last state at or before that time
 
     @property
     def blocked(self) -> Array:
@@ -49,16 +53,21 @@ def integrate(
         change, error = jnp.tensordot(_WEIGHTS, lax.scan(midpoint_rule, None, _SUBSTEPS)[1], 1)
         ratio = lax.stop_gradient(jnp.nan_to_num(excess(state + change, error), nan=jnp.inf))
         time = jnp.where(step == 1 - flight.time, 1, flight.time + step)
+        state, time = select(ratio <= 1, (state + change, time), (state, flight.time))
         return Flight(
-            jnp.where(ratio <= 1, state + change, state),
-            jnp.where(ratio <= 1, time, flight.time),
+            state,
+            time,
             step * jnp.clip(0.8 * ratio ** (-1 / 9), 0.2, 3),
             flight.attempts + 1,
+            jnp.where(
+                jnp.expand_dims(time <= _MARKS, range(1, state.ndim + 1)), state, flight.passed
+            ),
         )
 
     def flying(flight: Flight) -> Array:
         return (flight.time < 1) & ~flight.blocked & (flight.attempts < MAX_STEPS)
 
+    passed = jnp.broadcast_to(start, _MARKS.shape + start.shape)
     return lax.while_loop(
-        flying, attempt, Flight(start, jnp.zeros(()), jnp.ones(()) / 4, jnp.array(0))
+        flying, attempt, Flight(start, jnp.zeros(()), jnp.ones(()) / 4, jnp.array(0), passed)
     )

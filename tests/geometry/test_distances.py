@@ -117,8 +117,8 @@ def test_closed_forms_match_the_generic_solver():
         [0.3, -1], family.start == 0
     )
     p, q = (family.frame.to_shown(ig.Natural, x) for x in ends)
-    path = ig.geodesic(family, p, q)  # which takes no closed form
-    close(ig.distance(family, p, q), path.length, 1e-9)
+    general = ig.from_log_partition(family.potential, family.start)
+    close(ig.distance(family, p, q), ig.distance(general, *map(ig.Natural, ends)), 1e-9)
 
 
 @pytest.mark.slow

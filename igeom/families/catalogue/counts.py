@@ -9,10 +9,11 @@ from jax.scipy.special import gammaln, logit
 
 from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY
+from igeom.core.spaces import Space
 from igeom.families.catalogue.entry import SLACK, Entry, is_count, setting, size, supported
+from igeom.families.catalogue.spaces import PoissonLine, Sphere, WaitingLine
 from igeom.numerics import sampling
 from igeom.numerics.gamma import log_rising
-from igeom.numerics.linalg import norm
 from igeom.numerics.special import log_log_series, log_one_minus_exp, log_sum_exp, softplus
 
 TRIALS = Parameter(lambda n: is_count(n, 1) & (n <= 1e13), "a whole number from 1 to 1e13")
@@ -41,8 +42,9 @@ class Trials(Count):
     def guess(self, y: Array) -> Array:
         return jnp.log(y / (self.trials - y))
 
-    def distance(self, x: Array, other: Array) -> Array:
-        return _on_sphere(self.trials, x, other)
+    @property
+    def closed_form(self) -> Space:
+        return Sphere(self.trials, 2)
 
     def log_base(self, observation: Array) -> Array:
         both = jnp.array([observation, self.trials - observation])
@@ -99,8 +101,9 @@ class Outcomes(Entry):
     def guess(self, y: Array) -> Array:
         return jnp.log(y / (self.trials - y.sum()))
 
-    def distance(self, x: Array, other: Array) -> Array:
-        return _on_sphere(self.trials, x, other)
+    @property
+    def closed_form(self) -> Space:
+        return Sphere(self.trials, self.k)
 
     def reaches(self, y: Array) -> Array:
         return jnp.all(y > 0) & (y.sum() < self.trials)
@@ -169,8 +172,9 @@ class Poisson(Count):
     def guess(self, y: Array) -> Array:
         return jnp.log(y)
 
-    def distance(self, x: Array, other: Array) -> Array:
-        return 4 * jnp.exp((x + other)[0] / 4) * jnp.sinh(norm(x - other) / 4)
+    @property
+    def closed_form(self) -> Space:
+        return PoissonLine()
 
     def log_base(self, observation: Array) -> Array:
         return supported(is_count(observation), -gammaln(observation + 1))
@@ -207,8 +211,9 @@ class Geometric(Waiting):
     def guess(self, y: Array) -> Array:
         return -jnp.log1p(1 / (y - 1))
 
-    def distance(self, x: Array, other: Array) -> Array:
-        return _waiting_distance(x, other)
+    @property
+    def closed_form(self) -> Space:
+        return WaitingLine(1.0, least=1.0)
 
     def log_base(self, observation: Array) -> Array:
         return supported(is_count(observation, 1))
@@ -228,8 +233,9 @@ class NegativeBinomial(Waiting):
     def guess(self, y: Array) -> Array:
         return -jnp.log1p(self.r / y)
 
-    def distance(self, x: Array, other: Array) -> Array:
-        return jnp.sqrt(self.r) * _waiting_distance(x, other)
+    @property
+    def closed_form(self) -> Space:
+        return WaitingLine(self.r, least=0.0)
 
     def log_base(self, observation: Array) -> Array:
         ways = _log_arrangements(jnp.array([observation, self.r - 1]))
@@ -270,13 +276,3 @@ def _log_arrangements(counts: Array) -> Array:
     """log(n! / (k1! k2! ...)), where n is the sum. The largest factorial is cancelled exactly."""
     others = jnp.where(jnp.arange(len(counts)) == jnp.argmax(counts), 0, counts)
     return log_rising(counts.max() + 1, others.sum()) - gammaln(others + 1).sum()
-
-
-def _on_sphere(trials: Array, x: Array, other: Array) -> Array:
-    """The roots of the probabilities lie on a sphere."""
-    first, second = (jnp.exp(jax.nn.log_softmax(jnp.append(odds, 0)) / 2) for odds in (x, other))
-    return 4 * jnp.sqrt(trials) * jnp.arcsin(norm(first - second) / 2)
-
-
-def _waiting_distance(x: Array, other: Array) -> Array:
-    return 2 * norm(jnp.arcsinh(jnp.expm1(-x) ** -0.5) - jnp.arcsinh(jnp.expm1(-other) ** -0.5))

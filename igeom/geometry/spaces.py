@@ -1,0 +1,190 @@
+"""The space in which a family's geodesics are computed, and the way into it and out."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from igeom.core.arrays import is_traced, show
+from igeom.core.calls import Partly, any_failed, first_row, raise_for_points
+from igeom.core.errors import DomainError, Status, first_failure, require
+from igeom.core.family import Family
+from igeom.core.points import Mean, Natural, Point
+from igeom.core.spaces import Length, Link, Space
+from igeom.geometry.connecting import has_closed_distance, pairs_at_once
+from igeom.geometry.line import Line
+from igeom.geometry.numerical import Curved, Flat
+from igeom.numerics.linalg import irregular, norm
+
+
+def space_of(family: Family, alpha: float = 0) -> Space:
+    line = len(family.start) == 1
+    if abs(alpha) == 1:
+        return Flat(family, alpha, Line(family) if line else Curved(family, alpha))
+    if alpha:
+        return Curved(family, alpha)
+    if family.closed_form is not None:
+        return family.closed_form
+    if factors := family.factors:
+        return ProductSpace(tuple(map(space_of, factors)), tuple(len(f.start) for f in factors))
+    return Line(family) if line else Curved(family)
+
+
+def chunk_for(family: Family, alpha: float = 0, only_length: bool = False) -> dict[str, Any]:
+    """The option of `call` that keeps the rows of an iteration few, where there is one."""
+    one = (
+        jax.tree.map(lambda leaf: leaf[(0,) * len(family.batch_shape)], family)
+        if family.batch_shape
+        else family
+    )
+
+    def iterates(family: Family) -> bool:
+        if family.factors:
+            return any(map(iterates, family.factors))
+        return family.closed_form is None and not (only_length and has_closed_distance(family))
+
+    return {"most": pairs_at_once(family.dim)} if alpha or iterates(one) else {}
+
+
+def to_working(family: Family, p: Point) -> tuple[Point, Array]:
+    finite = require(jnp.all(jnp.isfinite(p.value)), Status.NOT_FINITE)
+    related = jnp.all(family.frame.violations(p.value) == 0) if isinstance(p, Mean) else True
+    working = working_kind(type(p))(family.frame.to_working(p))
+    return working, first_failure(finite, require(related, Status.UNREACHABLE))
+
+
+def to_shown(family: Family, space: Space, kind: type[Point], place: Array) -> tuple[Point, Array]:
+    working, status = space.working(working_kind(kind), place)
+    return family.frame.to_shown(kind, working), status
+
+
+def working_kind(kind: type[Point]) -> type[Point]:
+    return Mean if kind is Mean else Natural
+
+
+def with_detour(result: Any, family: Family, length: Length) -> Partly:
+    """`result`, and what `raise_for_paths` needs to tell of a way by the edge."""
+    kind, free = Mean if family.given_by_entropy else Natural, jnp.isnan(length.contact)
+    # In a product, only some parts meet their edge. Coordinates that the others move stay NaN.
+    one, other = (
+        family.frame.to_shown(kind, jnp.where(free, filler, length.contact)).value
+        for filler in (0.0, irregular(len(free)))
+    )
+    return Partly(result, lax.stop_gradient((length.value, jnp.where(one == other, one, jnp.nan))))
+
+
+def raise_for_paths(found: Partly, status: Array, family: Family, rows: tuple[Any, ...]) -> Any:
+    """The result of a kernel that gave `with_detour`. A failed row raises, unless traced."""
+    if not is_traced((found, status)) and any_failed(status):
+        index, where = first_row(np.asarray(status) != 0)
+        if np.asarray(status)[index] == Status.NO_SHORTEST:
+            ends = (
+                type(p)(np.broadcast_to(p.value, (*status.shape, family.dim))[index])
+                for p in rows[:2]
+            )
+            raise detour_error(
+                f"{where}{' and '.join(map(repr, ends))}", family, found.report, index
+            )
+        raise_for_points(status, family, rows)
+    return found.checked
+
+
+def detour_error(pair: str, family: Family, report: Any, index: Any) -> DomainError:
+    bound, contact = (np.asarray(part)[index] for part in report)
+    kind = "Mean" if family.given_by_entropy else "Natural"
+    digit = 10.0 ** (np.floor(np.log10(bound)) - 4)
+    rounded_up = np.ceil(bound / digit) * digit
+    return DomainError(
+        f"{pair}: no geodesic is the shortest path. The shortest way that was found reaches the "
+        f"edge of the family, or a singularity of its metric, near {kind}({show(contact, 3)}). "
+        f"By that way the distance is at most {rounded_up:.5g}. Use that bound, or a divergence "
+        "such as hellinger."
+    )
+
+
+class ProductSpace(Space):
+    """Independent parts. A geodesic is one in each part, and squared distances add."""
+
+    parts: tuple[Space, ...]
+    dims: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def _points(self, p: Point) -> list[Point]:
+        return [type(p)(piece) for piece in _cut(p.value, self.dims)]
+
+    def _places(self, places: Array) -> list[Array]:
+        return _cut(places, [part.size for part in self.parts])
+
+    def _each(self, *pieces: list[Any]) -> Iterator[tuple[Any, ...]]:
+        return zip(self.parts, *pieces, strict=True)
+
+    def place(self, p: Point) -> tuple[Array, Array]:
+        return _joined([part.place(p) for part, p in self._each(self._points(p))])
+
+    def working(self, kind: type[Point], place: Array) -> tuple[Array, Array]:
+        return _joined([part.working(kind, z) for part, z in self._each(self._places(place))])
+
+    def length(self, p: Point, q: Point) -> Length:
+        pairs = self._each(self._points(p), self._points(q))
+        return _joined_length([part.length(p, q) for part, p, q in pairs])
+
+    def link(self, p: Point, q: Point) -> Link:
+        links = [part.link(p, q) for part, p, q in self._each(self._points(p), self._points(q))]
+        lengths, errors, ends, velocities = zip(*links, strict=True)
+        return Link(
+            _joined_length(lengths),
+            jnp.array(errors).sum(),
+            jnp.hstack(ends),
+            jnp.hstack(velocities),
+        )
+
+    def shoot(self, place: Array, velocity: Array) -> tuple[Array, Array]:
+        pieces = self._each(self._places(place), self._places(velocity))
+        return _joined([part.shoot(z, v) for part, z, v in pieces])
+
+    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
+        pieces = self._each(*map(self._places, (link.ends, link.velocities, vector)))
+        return _joined([
+            part.carry(link._replace(ends=ends, velocities=velocities), v)
+            for part, ends, velocities, v in pieces
+        ])  # fmt: skip
+
+    def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
+        return _joined([part.mean(p, shares) for part, p in self._each(self._points(points))])
+
+    def on_edge(self, place: Array) -> Array:
+        return jnp.array([part.on_edge(z) for part, z in self._each(self._places(place))]).any()
+
+    def velocity_of(self, kind: type[Point], place: Array, working: Array, vector: Array) -> Array:
+        pieces = self._each(self._places(place), _cut(working, self.dims), _cut(vector, self.dims))
+        return jnp.concatenate([part.velocity_of(kind, *rest) for part, *rest in pieces])
+
+    def vector_of(self, kind: type[Point], place: Array, velocity: Array) -> Array:
+        pieces = self._each(self._places(place), self._places(velocity))
+        return jnp.concatenate([part.vector_of(kind, z, v) for part, z, v in pieces])
+
+
+def _cut(array: Array, sizes: Any) -> list[Array]:
+    return jnp.split(array, list(accumulate(sizes))[:-1], axis=-1)
+
+
+def _joined(results: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    pieces, statuses = zip(*results, strict=True)
+    return jnp.concatenate(pieces), first_failure(*statuses)
+
+
+def _joined_length(lengths: Any) -> Length:
+    values, statuses, contacts = zip(*lengths, strict=True)
+    # A bound holds only if every other part has a length, so any other failure comes first.
+    others = [jnp.where(s == int(Status.NO_SHORTEST), int(Status.OK), s) for s in statuses]
+    return Length(
+        norm(jnp.array(values)), first_failure(*others, *statuses), jnp.concatenate(contacts)
+    )
