@@ -58,8 +58,7 @@ class Line(Curved):
     def _walk(self, start: Array, distance: Array, steer: bool) -> tuple[Array, Array]:
         def length(start: Array, end: Array) -> Array:
             found = arc(self.family, start, end)
-            allowed = TOLERANCE * lax.stop_gradient(jnp.abs(found.length) + jnp.abs(distance))
-            return found.length * jnp.where(found.error <= allowed, 1, jnp.nan)
+            return found.length * jnp.where(found.error < jnp.inf, 1, jnp.nan)
 
         end = reach(length, partial(speed, self.family), start, distance)
         family, first, last, wanted = lax.stop_gradient((self.family, start, end, distance))

@@ -22,6 +22,9 @@ MOST_PANELS = 1024
 _ORDER = 16
 _SLACK = 1e-8  # the share of a panel's change in y that may go unexplained
 _Y_ROUNDING = 1e-13  # in units of sqrt(g): what y may lose to terms that cancel
+_PATIENCE = 128  # panels before a lack of progress is put down to rounding
+_PROGRESS = 0.6  # the share of the error that is left, at most, once the panels have doubled
+_NOISE = 1e-2  # a larger relative error may only mean a range of very many scales
 _ROUGH = 1e-5  # a panel with this relative error holds a singularity
 
 _ROOTS, _TWICE_WEIGHTS = legendre.leggauss(_ORDER)
@@ -43,6 +46,8 @@ class Panel(NamedTuple):
 class Panels(NamedTuple):
     each: Panel  # in no order; those not in use are all 0
     used: Array
+    earlier_error: Array  # when `used` was last a power of two
+    stalled: Array
 
     @property
     def value(self) -> Array:
@@ -74,7 +79,7 @@ def integrate(profile: Profile, low: Array, high: Array, tolerance: float, wante
         return jnp.where(_is_wide(low, high) | (panels.used == 1), error, 0)
 
     def going(panels: Panels) -> Array:
-        return wanted & (divisible(panels).sum() > tolerance * panels.value)
+        return wanted & ~panels.stalled & (divisible(panels).sum() > tolerance * panels.value)
 
     def divide(panels: Panels) -> Panels:
         worst, due = jnp.argmax(divisible(panels)), going(panels)
@@ -88,13 +93,20 @@ def integrate(profile: Profile, low: Array, high: Array, tolerance: float, wante
             field.at[places].set(jnp.where(due, new, field[places]))
             for field, new in zip(panels.each, halves, strict=True)
         )
-        return Panels(Panel(*each), panels.used + 1)
+        new = panels._replace(each=Panel(*each), used=panels.used + 1)
+        # Rounding in g leaves an error that twice the panels do not lessen.
+        doubled = new.used & panels.used == 0
+        noisy = (new.error > _PROGRESS * panels.earlier_error) & (new.error < _NOISE * new.value)
+        return new._replace(
+            earlier_error=jnp.where(doubled, new.error, panels.earlier_error),
+            stalled=panels.stalled | (doubled & noisy & (new.used >= _PATIENCE)),
+        )
 
     whole = Panel(*(jnp.zeros(MOST_PANELS).at[0].set(a) for a in (low, high, 0.0, jnp.inf)))
     return lax.while_loop(
         lambda panels: in_any_row(going(panels)) & (panels.used < MOST_PANELS),
         divide,
-        Panels(whole, jnp.array(1)),
+        Panels(whole, jnp.array(1), whole.error[0], jnp.array(False)),
     )
 
 

@@ -79,7 +79,8 @@ def reach(
             far = jnp.where(jnp.isinf(state.beyond), state.short + forward * longest, state.beyond)
             trial = jnp.where(within, trial, split(state.short, far))
             slope = integrand(trial)
-            remaining = state.remaining - integral(state.x, jnp.where(slope >= 0, trial, jnp.nan))
+            due = going(state) & (slope >= 0)  # a row of a batch that is done must cost nothing
+            remaining = state.remaining - integral(state.x, jnp.where(due, trial, jnp.nan))
             falls_short = forward * remaining > 0
             # Coming back from a wide overshoot would cancel digits.
             useful = jnp.abs(remaining) <= jnp.abs(target)
