@@ -30,7 +30,8 @@ _END_LINKS = 3  # their distortion tells of the end, and not of the way
 # A coarse chain has far to go. A fine one begins near its answer, and each sweep is dear.
 _COARSE_LINKS, _COARSE_SWEEPS, _FINE_SWEEPS = 32, 300, 100
 _SINGULAR = 3  # a distortion that no fine chain has on a smooth curve
-_CREEP = 1e-5  # a singular chain whose energy falls by a smaller share than this has done enough
+_CREEP = 1e-5  # a share of the energy, or of Newton's step, that is too small to be worth a sweep
+_PATIENCE = 12  # sweeps, in which Newton's method settles any smooth chain that is near its answer
 
 
 class Chain(NamedTuple):
@@ -123,8 +124,11 @@ def relax(
         settled = state.settled | (taken & reading.stable & (unrest <= _SETTLED * reading.energy))
         step_size = jnp.where(taken, jnp.minimum(4 * tried, 1), tried / 4)
         step_size = jnp.where(opening, taken, jnp.where(going(state), step_size, tried))
-        creeping = taken & reading.singular & (reading.merit > (1 - _CREEP) * state.reading.merit)
-        spent = (state.sweeps >= most_sweeps) | (creeping & (clock.links > _COARSE_LINKS))
+        # A fine chain may never settle: it creeps towards an edge, or rounding jostles it.
+        creeping = taken & (reading.merit > (1 - _CREEP) * state.reading.merit)
+        idle = creeping & (reading.singular | (state.sweeps >= _PATIENCE))
+        idle |= ~taken & (step_size < _CREEP)
+        spent = (state.sweeps >= most_sweeps) | (idle & (clock.links > _COARSE_LINKS))
         step_size = jnp.where(spent, 0, step_size)
 
         pending = settled | (step_size > _LEAST_STEP)

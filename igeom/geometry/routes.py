@@ -114,7 +114,10 @@ def _is_decided(route: Route, links: Array, choice: Choice) -> Array:
     # Once a way by the edge is known to be the shorter, finer chains only tighten the bound.
     proved = jnp.minimum(route.bound, detour.bound) < length
     enough = jnp.where(detour.bound < length, _TRUSTED_LINKS, _BOUNDING_LINKS)
-    return beaten | (route.meets_edge & proved & (links >= enough))
+    # Rounding that kept the direct route from settling does the same to its rivals.
+    unsettled = ~geodesic.resolved & (detour.bound < jnp.inf) & jnp.isinf(route.length_error)
+    hopeless = unsettled & ~route.meets_edge & (links >= 2 * _TRUSTED_LINKS)
+    return beaten | hopeless | (route.meets_edge & proved & (links >= enough))
 
 
 def _is_same(route: Route, choice: Choice, problem: Problem) -> Array:
