@@ -93,9 +93,10 @@ _MESSAGES = {
         "centre it."
     ),
     Status.ILL_CONDITIONED: (
-        "the problem is ill-conditioned: a member may exist, but the statistics are so nearly "
-        "dependent there that float64 cannot determine it. Centre the variable, use orthogonal "
-        "polynomials in place of powers, or drop a statistic (check_family names a redundant one)."
+        "the problem is ill-conditioned: a member may exist, but float64 cannot determine it, as "
+        "the statistics are nearly dependent there or the edge is near. Centre the variable, use "
+        "orthogonal polynomials in place of powers, or drop a statistic (check_family names a "
+        "redundant one)."
     ),
     Status.STALLED: (
         "the solve did not converge: it stalled, which does not show that there is no answer. "

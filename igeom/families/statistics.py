@@ -1,8 +1,8 @@
 """A family from its statistics: the log-partition is found by cubature or summation."""
 
 import inspect
-import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,56 +10,50 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import as_float64, is_traced
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.functions import capture
+from igeom.core.points import Mean
+from igeom.families.atoms import Nodes, examine_formula, nodes_of
 from igeom.families.supports import Integers, Interval, Range, prepare
 from igeom.numerics import sampling
-from igeom.numerics.axes import IntegerAxis
+from igeom.numerics.convex import Derivatives
 from igeom.numerics.cubature import Integrand, Partition, grid, partition
-from igeom.numerics.linalg import EPS, dot, matvec
-from igeom.numerics.special import log_sum_exp
+from igeom.numerics.linalg import EPS, dot
+from igeom.numerics.walls import Walls
 
 _MOST_BOXES = {1: 1024, 2: 1024, 3: 512}
-_MAX_NOISE = 2e-8  # a bound on each node's rounding; over many nodes it averages below 1e-9
-
-
-class Atoms(Family):
-    """A discrete stand-in, good near one theta. Its channels are measured from its peak."""
-
-    peak: Array
-    offsets: Array
-    log_weights: Array
-    keeps_digits = True
-
-    def potential(self, x: Array) -> Array:
-        slopes = jnp.append(x, 1)
-        exponents = jnp.sum(slopes[:, None] * self.offsets, axis=0) + self.log_weights
-        return dot(slopes, self.peak) + log_sum_exp(exponents)
-
-    @property
-    def start(self) -> Array:
-        return jnp.zeros(len(self.peak) - 1)
+_FAR = 3  # in nats: data that the start makes this much less likely than its own are far from it
 
 
 class FromStatistics(Family):
     integrand: Integrand
+    rim: Walls | None
     given_start: Array
+    start_mean: Array
     verdict: Array
     scalar: bool = eqx.field(static=True)  # an observation is a number, not a vector
     boxes: int = eqx.field(static=True)
     keeps_digits = True
 
     def potential(self, x: Array) -> Array:
-        atoms, status = self.near(x)
-        return atoms.potential(x) * jnp.where(status == int(Status.OK), 1, jnp.nan)
+        nodes = self._nodes(x)
+        return nodes.atoms.potential(x) * jnp.where(nodes.status == int(Status.OK), 1, jnp.nan)
+
+    def root_derivatives(self, x: Array) -> Derivatives:
+        nodes = self._nodes(x)
+        poison = jnp.where(nodes.status == int(Status.OK), 1, jnp.nan)
+        return jax.tree.map(lambda part: part * poison, nodes.atoms.root_derivatives(x))
 
     def near(self, x: Array) -> tuple[Family, Array]:
-        return _atoms(self.integrand, x, self._partition(x))
+        nodes = self._nodes(x)
+        return nodes.atoms, first_failure(nodes.status, examine_formula(self.integrand, x, nodes))
+
+    def _nodes(self, theta: Array) -> Nodes:
+        return nodes_of(self.integrand, theta, self._partition(theta))
 
     def _partition(self, theta: Array) -> Partition:
         return partition(self.integrand, theta, self.boxes, max(4 * self.boxes, 8))
@@ -71,23 +65,52 @@ class FromStatistics(Family):
     def health(self) -> Array:
         return self.verdict
 
+    def walls(self) -> Walls | None:
+        return self.rim
+
+    def guess(self, y: Array) -> Array:
+        """The start, heated until it covers the data. Its mean energy grows as its temperature."""
+        excess = dot(self.start, self.start_mean - y)
+        heated, suits = self.start / (1 + excess), excess > _FAR
+        if self.rim is not None:
+            suits &= jnp.all(
+                2 * (1 + excess) * self.rim.slack(heated) >= self.rim.slack(self.start)
+            )
+        return jnp.where(suits, heated, self.start)
+
+    def why_unreachable(self, mean: Mean) -> str | None:
+        if jnp.all(jnp.isfinite(mean.value)):
+            return None
+        return (
+            "a statistic is infinite at one of the observations, as log(x) is at 0, so no member "
+            "has their mean. Leave out the observations on that end of the support."
+        )
+
     @property
     def event_shape(self) -> tuple[int, ...]:
         return () if self.scalar else (len(self.integrand.axes),)
 
+    def _channels(self, x: Array) -> Array:
+        """Where a formula has no value at an end, as x log x has none at 0, it gets its limit."""
+        inner = []
+        for k, axis in enumerate(self.integrand.axes):
+            ends = jnp.array([axis.lower, axis.upper])
+            gaps = jnp.maximum(jnp.exp(axis.last), 4 * EPS * jnp.abs(ends)) * jnp.array([1, -1])
+            inner.append(x[k] + jnp.sum(jnp.where((x[k] == ends) & (not axis.discrete), gaps, 0)))
+        values = self.integrand.channels(x)
+        return jnp.where(jnp.isnan(values), self.integrand.channels(jnp.array(inner)), values)
+
     def statistics(self, observation: Array) -> Array:
-        return self.integrand.channels(jnp.atleast_1d(observation))[:-1]
+        return self._channels(jnp.atleast_1d(observation))[:-1]
 
     def log_base(self, observation: Array) -> Array:
         x = jnp.atleast_1d(observation)
-        values = self.integrand.channels(x)
+        values = self._channels(x)
         inside = [
-            (axis.lower <= x[k])
-            & (x[k] <= axis.upper)
-            & ((x[k] % 1 == 0) | (type(axis) is not IntegerAxis))
+            (axis.lower <= x[k]) & (x[k] <= axis.upper) & ((x[k] % 1 == 0) | (not axis.discrete))
             for k, axis in enumerate(self.integrand.axes)
         ]
-        return jnp.where(jnp.array(inside).all() & jnp.isfinite(values).all(), values[-1], -jnp.inf)
+        return jnp.where(jnp.array(inside).all() & ~jnp.isnan(values).any(), values[-1], -jnp.inf)
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         draws = _draw(key, self.integrand, lax.stop_gradient(x), self._partition(x), count)
@@ -95,7 +118,7 @@ class FromStatistics(Family):
 
     def __repr__(self) -> str:
         ranges = " x ".join(
-            repr((Integers if type(axis) is IntegerAxis else Interval)(axis.lower, axis.upper))
+            repr((Integers if axis.discrete else Interval)(axis.lower, axis.upper))
             for axis in self.integrand.axes
         )
         return f"<family of {self.dim} statistics on {ranges}>"
@@ -137,22 +160,24 @@ def from_statistics(
             f"t must give a statistic for each entry of start, and log_prior one number. They give "
             f"{shape[0]} and {prior_shape[0]}, and start has shape {start.shape}."
         )
-    with jax.ensure_compile_time_eval():
-        integrand = prepare(_Channels(statistics, prior), ranges)
+    # That context compiles each constant alone, so it is kept for calls from within a jit.
+    with jax.ensure_compile_time_eval() if is_traced(start + 0) else nullcontext():
+        integrand, walls, complete = prepare(_Channels(statistics, prior), ranges)
         most = _MOST_BOXES[len(ranges)]
         trial = partition(integrand, start, most, 4 * most)
         verdict = first_failure(
-            require(~trial.divergent, Status.BAD_START), require(trial.resolved, Status.UNRESOLVED)
+            require(~trial.divergent, Status.BAD_START),
+            require(trial.resolved & complete, Status.UNRESOLVED),
         )
-        family = FromStatistics(integrand, start, verdict, scalar, most // 4)
+        family = FromStatistics(integrand, walls, start, trial.mean, verdict, scalar, most // 4)
         return family if is_traced(trial) else replace(family, boxes=_allowance(integrand, trial))
 
 
 def _allowance(integrand: Integrand, trial: Partition) -> int:
     """How many boxes every evaluation pays for: those of the start, and room to move from it."""
-    free = sum(not getattr(axis, "listed", False) for axis in integrand.axes)
-    wanted = 2 * int(trial.needed) + (0, 40, 120, 160)[free]
-    return min(wanted, _MOST_BOXES[len(integrand.axes)]) if free else 2
+    free = sum(not axis.listed for axis in integrand.axes)
+    wanted = max(2 * int(trial.needed), int(integrand.opening)) + (0, 40, 120, 160)[free]
+    return min(wanted, _MOST_BOXES[len(integrand.axes)]) if free else 1
 
 
 def _takes_many(function: Callable[..., Any]) -> bool:
@@ -169,39 +194,6 @@ class _Channels(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         return jnp.concatenate([self.statistics(x), self.log_prior(x)])
-
-
-@jax.jit
-def _atoms(integrand: Integrand, theta: Array, boxes: Partition) -> tuple[Atoms, Array]:
-    fixed, theta = lax.stop_gradient((integrand, theta))
-    nodes = jax.vmap(lambda *box: grid(fixed.axes, *box)[0])(boxes.low, boxes.high)
-    x, shift, log_slope, weights = (a.reshape(-1, *a.shape[2:]) for a in nodes)
-    log_weights = log_slope + jnp.log(weights)
-    log_masses = jnp.nan_to_num(fixed.at(theta, x, shift)[1] + log_weights, nan=-jnp.inf)
-    top = jnp.argmax(log_masses)
-    shares = jnp.exp(log_masses - log_masses[top])
-
-    # Nodes of no weight move to the peak, where they cannot overflow a derivative.
-    x, shift = (jnp.where(shares[:, None] > 1e-200, a, a[top]) for a in (x, shift))
-    values = jnp.add(*integrand.continued(x, shift))
-    offsets, rounding = values - values[top], EPS * (jnp.abs(values) + jnp.abs(values[top])) / 2
-    if len(fixed.axes) == 1:
-        # Around a narrow peak far from 0 that difference cancels; the integral of a slope does not.
-        gap, step = x - x[top], x - x[top] + (shift - shift[top])
-        integrated = sum(
-            integrand.continued(x[top] + share * gap, step / 2)[1]
-            for share in 0.5 + np.array([-1, 1]) / math.sqrt(12)
-        )
-        agrees = jnp.abs(integrated - offsets) <= 8 * rounding
-        offsets = jnp.where(agrees, integrated, offsets)
-        rounding = jnp.where(agrees, EPS * jnp.abs(offsets), rounding)
-
-    noise = dot(shares, matvec(rounding, jnp.abs(jnp.append(theta, 1)))) / shares.sum()
-    status = first_failure(
-        require(~boxes.divergent, Status.DIVERGENT),
-        require(boxes.resolved & (noise <= _MAX_NOISE), Status.UNRESOLVED),
-    )
-    return Atoms(values[top], offsets.T, jnp.where(shares > 1e-200, log_weights, -jnp.inf)), status
 
 
 def _draw(key: Array, integrand: Integrand, theta: Array, boxes: Partition, count: int) -> Array:

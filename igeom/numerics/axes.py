@@ -7,7 +7,7 @@ distance: it is evaluated at that x, and corrected by its derivative times a `sh
 
 from functools import cache
 from math import asinh, inf, isfinite
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -41,6 +41,13 @@ class Axis(eqx.Module):
     upper: float = eqx.field(static=True)
     size: int = eqx.field(static=True)  # nodes in a rule
     last: Array  # for each end, the log of the last distance at which functions are evaluated
+
+    discrete: ClassVar[bool] = False
+
+    @property
+    def listed(self) -> bool:
+        """True if one rule holds every point."""
+        return self.discrete and self.upper - self.lower < self.size
 
     @property
     def span(self) -> tuple[float, float]:
@@ -111,14 +118,11 @@ class Axis(eqx.Module):
 class IntegerAxis(Axis):
     """Functions are evaluated at whole numbers only, so they need not be smooth between them."""
 
+    discrete: ClassVar[bool] = True
+
     @property
     def centre(self) -> float:
         return min(max(0.0, self.lower), self.upper)
-
-    @property
-    def listed(self) -> bool:
-        """True if one rule holds every integer."""
-        return self.upper - self.lower < self.size
 
     @property
     def span(self) -> tuple[float, float]:
@@ -148,6 +152,8 @@ class IntegerAxis(Axis):
         first, count, vast = self.stretch(low, high)
         near = jnp.clip(first + jnp.floor(s * count), self.lower, self.upper)
         log_count = jnp.where((s < 1) & (count > 0), jnp.log(count), -jnp.inf)
+        if self.listed:
+            return Place(near, jnp.zeros_like(near), log_count)
         v = low + (high - low) * s
         x, shift, log_slope = self.line(jnp.sinh(v))
         far = jnp.clip(self.centre + jnp.round(x), self.lower, self.upper)

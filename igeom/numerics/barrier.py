@@ -18,9 +18,10 @@ from igeom.numerics.linalg import Factor, dot, matmul, matvec, once
 from igeom.numerics.walls import Walls
 
 NEAR = 0.1  # in standard deviations. A steep function keeps its walls about 1 away.
-_HEAVIEST = 0.25  # the first weight, which is like that of log(variance) in a log-partition
+_HEAVIEST = 0.5  # the first weight, which is that of log(variance) in a normal's log-partition
+_NEARER = 0.99  # a step that leaves less than this share of a slack heads for that wall
 _LIGHTENING = 0.1
-_CENTRED = 0.5  # the squared residual, over the weight, at which a minimum counts as reached
+_CENTRED = 0.02  # the squared residual, over the weight, at which a minimum counts as reached
 _HARMLESS = 0.3  # the relative change of any slack that taking the barrier away may cause
 BLOCKED = 1e-3  # a `give` that shows the minimum to be on the edge
 CONCLUSIVE = 1e-10  # one that leaves no room for a steep term to take over nearer the wall
@@ -59,11 +60,23 @@ class Barrier(NamedTuple):
         white = matmul(self.walls.normals, hessian.whitener.T)
         return jnp.any(self.walls.slack(x) ** 2 < NEAR**2 * matvec(white, white))
 
+    def approached(self, x: Array, other: Array) -> Array:
+        return jnp.any(self.walls.slack(other) < _NEARER * self.walls.slack(x))
+
     def turned_on(self, jammed: Array, x: Array, residual: Array) -> "Barrier":
         """If it is off, and Newton's method has `jammed` at x."""
         due = jammed & (self.weight == 0) & jnp.all(self.walls.slack(x) > 0)
-        weight = jnp.where(due, jnp.minimum(self.reserve, residual**2), self.weight)
-        return self._replace(weight=weight)
+        return self._replace(
+            weight=jnp.where(due, jnp.minimum(self.reserve, residual**2), self.weight),
+            reserve=jnp.where(due, self.reserve / 2, self.reserve),
+        )
+
+    def at_full_weight(self, due: Array) -> "Barrier":
+        """If that is `due`, and it is off."""
+        due &= self.weight == 0
+        return self._replace(
+            weight=jnp.where(due, _HEAVIEST, self.weight), give=jnp.where(due, jnp.nan, self.give)
+        )
 
     def lightened(self, x: Array, error: Array, bare: Curvature, hessian: Factor) -> "Barrier":
         """After a look at x, where the objective has the gradient `error` and the Hessian `bare`.
@@ -83,7 +96,7 @@ class Barrier(NamedTuple):
         return Barrier(
             self.walls,
             jnp.where(centred, jnp.where(harmless, 0, lighter), self.weight),
-            jnp.where(centred, lighter, self.reserve),
+            self.reserve,
             give,
             jnp.where(falling, jnp.minimum(give, self.least_give), self.least_give),
         )

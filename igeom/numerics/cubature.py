@@ -20,6 +20,7 @@ from igeom.numerics.linalg import EPS, matvec
 
 TOLERANCE = 3e-10  # for estimates of the error, which are seldom less than 100 times too large
 _NEGLIGIBLE = 1e-13
+_LARGEST_LOG = 1e16  # of an integrand whose peak float64 can tell from its surroundings
 
 
 class Integrand(eqx.Module):
@@ -27,7 +28,14 @@ class Integrand(eqx.Module):
 
     channels: Callable[[Array], Array]
     axes: tuple[Axis, ...]
-    cuts: Array  # where the first axis is divided at the outset
+    low: Array  # the corners of the boxes with which every search opens
+    high: Array
+    opening: Array  # how many of those are in use
+
+    @property
+    def summed(self) -> bool:
+        """True if one box holds every point of the support."""
+        return all(axis.listed for axis in self.axes)
 
     def continued(self, x: Array, shift: Array) -> tuple[Array, Array]:
         """The channels at each row of x, and their change over its shift."""
@@ -92,20 +100,24 @@ class Partition(NamedTuple):
     needed: Array  # how many of them
     divergent: Array
     resolved: Array
+    mean: Array  # of t
 
 
 @partial(jax.jit, static_argnums=(2, 3))
 def partition(integrand: Integrand, theta: Array, keep: int, budget: int) -> Partition:
     """At most `keep` boxes, from a search among at most `budget`. Nothing here has a derivative."""
     integrand, theta = lax.stop_gradient((integrand, theta))
-    assess = jax.vmap(partial(_assess, integrand, theta))
-    spans, opening = np.array([axis.span for axis in integrand.axes]), len(integrand.cuts) - 1
-    low, high = (jnp.tile(ends, (budget, 1)) for ends in spans.T)
+    if integrand.summed:
+        return _whole(integrand, theta)
+    assess, opening = jax.vmap(partial(_assess, integrand, theta)), integrand.opening
+    low, high = (
+        jnp.resize(ends, (budget, ends.shape[1])) for ends in (integrand.low, integrand.high)
+    )
     boxes = jax.tree.map(lambda a: jnp.zeros(a.shape), jax.eval_shape(assess, low, high))
     nothing = jnp.full(budget, -jnp.inf, dtype=float)
     boxes = boxes._replace(
-        low=low.at[:opening, 0].set(integrand.cuts[:-1]),
-        high=high.at[:opening, 0].set(integrand.cuts[1:]),
+        low=low,
+        high=high,
         top=nothing,
         summit=nothing,
         rim=nothing,
@@ -128,7 +140,7 @@ def partition(integrand: Integrand, theta: Array, keep: int, budget: int) -> Par
         settled = verdict.divergent | (verdict.error <= TOLERANCE) | ~(verdict.urgency.max() > 0)
         return boxes, count + 1, choice, settled & (unseen >= opening)
 
-    state = boxes, jnp.array(opening), jnp.array([0, 0]), jnp.array(False)
+    state = boxes, opening, jnp.array([0, 0]), jnp.array(False)
     boxes, *_ = lax.while_loop(lambda state: ~state[3] & (state[1] < budget), halve, state)
     verdict = _judge(boxes)
     shares, order = lax.top_k(verdict.shares, keep)
@@ -137,7 +149,16 @@ def partition(integrand: Integrand, theta: Array, keep: int, budget: int) -> Par
     # Places that no box has filled get an empty one.
     high = jnp.where(shares[:, None] > 0, boxes.high[order], boxes.low[order])
     needed = jnp.sum(verdict.shares > _NEGLIGIBLE)
-    return Partition(boxes.low[order], high, needed, verdict.divergent, resolved)
+    return Partition(boxes.low[order], high, needed, verdict.divergent, resolved, verdict.mean)
+
+
+def _whole(integrand: Integrand, theta: Array) -> Partition:
+    """The one box of a support that is summed in full."""
+    nodes, _ = grid(integrand.axes, integrand.low[0], integrand.high[0])
+    values, log_f = integrand.at(theta, nodes.x, nodes.shift)
+    divergent = ~(jnp.abs(jnp.max(log_f)) < _LARGEST_LOG) | jnp.any(jnp.isnan(log_f))
+    mean = matvec(values[:, :-1].T, jax.nn.softmax(log_f))
+    return Partition(integrand.low, integrand.high, jnp.array(1), divergent, ~divergent, mean)
 
 
 def _assess(integrand: Integrand, theta: Array, low: Array, high: Array) -> _Box:
@@ -204,6 +225,7 @@ class _Verdict(NamedTuple):
     shares: Array  # of each box, in the mass and the variances
     error: Array
     divergent: Array
+    mean: Array
 
 
 def _judge(boxes: _Box) -> _Verdict:
@@ -235,5 +257,5 @@ def _judge(boxes: _Box) -> _Verdict:
     divisible = width > 1e-14 * where + 1e-100
     errors = jnp.maximum(errors, jnp.where(suspect & divisible, 1e-6, 0))
     rim = jnp.max(boxes.rim) - peak > np.log(_NEGLIGIBLE)
-    divergent = rim | ~(jnp.abs(peak) < 1e16)
-    return _Verdict(jnp.where(divisible, errors, 0), shares, errors.sum(), divergent)
+    divergent = rim | ~(jnp.abs(peak) < _LARGEST_LOG)
+    return _Verdict(jnp.where(divisible, errors, 0), shares, errors.sum(), divergent, mean)

@@ -83,7 +83,11 @@ class Factor(NamedTuple):
 
     def respond(self, error: Array, rounding: Array) -> tuple[Array, Array, Array]:
         """M^-1 of `error` and of a worst `rounding`; their lengths in M's norm; the inflation."""
-        worst = matvec(jnp.abs(self.whitener), rounding) * irregular(len(error))
+        if self.lower is None:
+            worst = matvec(jnp.abs(self.whitener), rounding) * irregular(len(error))
+        else:  # nothing is lost but the last half unit of each entry, and those are independent
+            each = self.whitener * rounding / 2
+            worst = jnp.sqrt(matvec(each, each)) * np.sign(irregular(len(error)))
         white = jnp.stack([matvec(self.whitener, error), worst])
         return matmul(white, self.whitener), jnp.sqrt(matvec(white, white)), self.magnification
 

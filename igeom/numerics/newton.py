@@ -21,6 +21,11 @@ from igeom.numerics.verdict import HOPELESS_INFLATION, End, Origin, diagnose, se
 from igeom.numerics.walls import find_wall
 
 MAX_STEPS = 500
+# A speck of mass far out in a tail can rule the Hessian, and Newton's method then crawls after it.
+# Multiplying x wipes the speck out, and the barrier keeps it from forming again.
+_CRAWL = 4  # slow steps in a row that make a crawl
+_COOLING = 3
+_MOST_COOLINGS = 3  # since a solution may have such a speck
 _PATIENCE = 40  # steps that may be spent on a singular Hessian or pressed against the boundary
 
 
@@ -32,6 +37,8 @@ class _State(NamedTuple):
     drift: Array  # over the last step that was tried without a search
     steps: Array  # -1 until the start has been measured
     futile: Array
+    crawled: Array  # steps in a row that did not halve a small residual, with a wall in play
+    coolings: Array
     refuted: Array  # by a separating direction, or by the objective's lower bound
     solved: Array
     ended: Array
@@ -44,12 +51,13 @@ def newton(problem: Problem, start: Array, max_steps: int, hopeless: Array) -> A
         partial(_advance, problem, hopeless),
         _before_looking(problem, start),
     )
-    at, blocked = state.at, jnp.array(False)
+    at, drift, blocked = state.at, state.drift, jnp.array(False)
     if at.barrier is not None:
         # A formula may lose all its digits beside a wall; a sum over nodes can go all the way.
         blocked = at.barrier.least_give < (CONCLUSIVE if problem.by_root else BLOCKED)
+        drift = jnp.where(at.barrier.weight > 0, jnp.inf, drift)  # it is still nearing a wall
     refuted = state.refuted | blocked
-    end = End(at.gradient, at.hessian.scale.min(), at.miss, state.drift, refuted, ~state.ended)
+    end = End(at.gradient, at.hessian.scale.min(), at.miss, drift, refuted, ~state.ended)
     failure = diagnose(problem, state.origin, end, hopeless)
     outcome = jnp.where(state.solved, int(Outcome.SOLVED), failure)
     polish = jnp.where(state.solved, at.miss.step, 0)
@@ -62,31 +70,40 @@ def _advance(problem: Problem, hopeless: Array, state: _State) -> _State:
     found = search(problem, old, longest, searching & ~state.ended)
     length, step = found.length, old.miss.step
     x = once(old.x + jnp.where(searching, length * step, step + old.miss.wobble))
-    if (barrier := old.barrier) is not None:
-        barrier = _if_any(
-            length < 1, partial(_barrier_after, problem, old, barrier, found, x), barrier
-        )
+    barrier, cooled = old.barrier, jnp.array(False)
+    if barrier is not None:
+        turn_on = partial(_barrier_after, problem, old, barrier, found, x)
+        barrier = _if_any(length < 1, turn_on, barrier)
+        cooled = (state.crawled == _CRAWL) & jnp.all(barrier.walls.slack(_COOLING * old.x) > 0)
+        x, barrier = jnp.where(cooled, _COOLING * old.x, x), barrier.at_full_weight(cooled)
     new = _look(problem, x, barrier)
 
     drift = old.hessian.drift(new.hessian)
-    comparable = problem.inside(x) & jnp.isfinite(new.f) & jnp.all(old.hessian.scale > TINY**0.5)
+    defined = problem.inside(x) & jnp.isfinite(new.f)
+    comparable = defined & ~cooled & jnp.all(old.hessian.scale > TINY**0.5)
     drift = jnp.where(comparable, drift, jnp.inf)
     steady = ~first & (drift <= MAX_DRIFT)
     safe, ideal = judge(problem, old, x, length, new.f, dot(new.gradient, step))
     # The search sees no Hessian, and one that is not convex belongs to another branch of f.
     sound = _is_sound(new.hessian) | ~_is_sound(old.hessian) if problem.walls_unknown else True
-    taken = first | (sound & (searching | steady | safe))
+    taken = first | (sound & jnp.where(cooled, defined, searching | steady | safe))
     taken, steady, ideal = once((taken, steady, ideal))
     at: Position = _choose(taken, new, old)
 
     miss, tested, blocked = at.miss, steady & ~searching, jnp.array(False)
+    crawled = state.crawled
     if barrier is not None and at.barrier is not None:
+        slow = (old.miss.residual / 2 < miss.residual) & (miss.residual < 1)
+        slow &= (barrier.weight > 0) | barrier.approached(old.x, x)
+        slow &= (at.barrier.weight == barrier.weight) & (state.coolings < _MOST_COOLINGS)
+        crawled = jnp.where(taken, slow * (crawled + 1), crawled) * (crawled < _CRAWL)
         tested &= barrier.weight == 0
         blocked = at.barrier.least_give < CONCLUSIVE
     pressed = ~miss.acceptable & (length * old.miss.residual**2 < EPS)
     blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < HOPELESS_INFLATION)
     wasted = jnp.where(taken, pressed | blurred, searching)
     futile = state.futile + jnp.where(length == 0, _PATIENCE // 2, wasted)
+    futile += (state.refuted & found.walled) * (_PATIENCE // 4)
     lost = ~jnp.isfinite(miss.residual) | (futile > _PATIENCE)
     too_low = at.f - dot(at.x, problem.target) < problem.lowest
     origin = _choose(first, Origin(x, new.hessian.scale, new.miss.inflation), state.origin)
@@ -95,11 +112,13 @@ def _advance(problem: Problem, hopeless: Array, state: _State) -> _State:
     return _State(
         at,
         origin,
-        searching=~(taken & (first | steady | ideal)),
+        searching=~(taken & (first | steady | (ideal & ~cooled))),
         longest=jnp.where(taken | ~searching, LONGEST, found.exponent - 1),
-        drift=jnp.where(searching, state.drift, drift),
+        drift=jnp.where(searching | cooled, state.drift, drift),
         steps=state.steps + taken,
         futile=futile,
+        crawled=crawled,
+        coolings=state.coolings + cooled,
         refuted=too_low | separated,
         solved=tested & is_solution(miss, drift),
         ended=hopeless | (tested & miss.acceptable) | lost | too_low | blocked,
@@ -153,5 +172,7 @@ def _before_looking(problem: Problem, start: Array) -> _State:
     hessian = Factor(matrix, matrix, vector, vector, matrix if problem.by_root else None)
     barrier = None if problem.walls is None else barrier_on(problem.walls)
     at = Position(start, zero, vector, hessian, Miss(vector, vector, zero, zero, zero), barrier)
-    no, (longest, steps, futile) = jnp.array(False), jnp.array([LONGEST, -1, 0])
-    return _State(at, Origin(start, vector, zero), no, longest, zero, steps, futile, no, no, no)
+    no, (longest, steps, none) = jnp.array(False), jnp.array([LONGEST, -1, 0])
+    return _State(
+        at, Origin(start, vector, zero), no, longest, zero, steps, none, none, none, no, no, no
+    )

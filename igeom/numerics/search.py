@@ -80,7 +80,7 @@ def search(problem: Problem, at: Position, longest: Array | int, needed: Array) 
         good, bad = jnp.where(safe, k, good), jnp.where(ideal, k + 1, jnp.where(safe, bad, k))
         gallop = jnp.clip(jnp.where(safe, 2 * k + 1, 2 * k - 1), SHORTEST, longest)
         open_ended = (good < SHORTEST) | (bad > longest)
-        if problem.walls_unknown:
+        if problem.walls is not None:
             walled = jnp.where(safe, walled, ~(problem.inside(trial) & jnp.isfinite(f)))
         return jnp.array([jnp.where(open_ended, gallop, (good + bad) >> 1), good, bad, walled])
 

@@ -12,6 +12,7 @@ HOPELESS_INFLATION = 0.01 / EPS  # a Newton step then keeps two digits
 _COLLAPSED = 1e-6  # the curvature along a runaway path, as a share of that at its start
 _BEYOND = 1e3  # a slope this many times the curvature is one that no further step can level
 _UNSTEADY = 0.05  # on the way to an edge, each step changes the Hessian by about its own size
+_BLURRED = 1e-9  # in standard deviations: rounding of the target that can stop a solver
 _WORSENED = 1e6  # a growth of the inflation that the statistics alone do not explain
 
 
@@ -47,7 +48,7 @@ def diagnose(problem: Problem, origin: Origin, end: End, hopeless: Array) -> Arr
         (hopeless | end.refuted, Outcome.NO_SOLUTION),
         (end.out_of_steps, Outcome.UNFINISHED),
         ((miss.acceptable | (vanished & (miss.residual < 1))) & ~steady & telling, Outcome.ON_EDGE),
-        (miss.acceptable | singular, Outcome.ILL_CONDITIONED),
+        (miss.acceptable | singular | (miss.floor > _BLURRED), Outcome.ILL_CONDITIONED),
     ]
     outcome = jnp.array(int(Outcome.STALLED))
     for holds, verdict in reversed(verdicts):

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 import igeom as ig
+from benchmarks import members
 from igeom.numerics.batching import largest_array
 from tests.support import (
     BERNOULLI,
@@ -115,3 +116,64 @@ def test_derivatives_reach_what_the_function_closes_over():
         return ig.to_natural(binomial, ig.Mean([2])).value[0]
 
     close(jax.grad(logit)(10.0), -1 / 8)
+
+
+def statuses(family, means):
+    return [ig.Status(int(status)).name for status in ig.solve(family, ig.Mean(means)).status]
+
+
+def test_an_edge_an_impossible_mean_and_a_stall_are_told_apart():
+    means = [[0.3], [0], [1], [1.5], [-1e-30], [1 - 1e-12], [0.5]]
+    wanted = ["OK", "ON_EDGE", "ON_EDGE", "UNREACHABLE", "UNREACHABLE", "ILL_CONDITIONED", "OK"]
+    assert statuses(BERNOULLI, means) == wanted
+    means = [[1, 2], [0, 0], [1, 1], [2, 3], [1e3, 1e6 - 1], [0, -1], [1e5, 1e10 + 1]]
+    assert statuses(NORMAL, means) == ["OK", *["ON_EDGE"] * 2, *["UNREACHABLE"] * 3, wanted[5]]
+    assert (
+        statuses(POISSON, [[1e200]] * 57)[0] == "STALLED"
+    )  # it has a member, so nothing is claimed
+    assert ig.Status.STALLED.error is ig.ConvergenceError
+    assert ig.Status.ON_EDGE.error is ig.Status.UNREACHABLE.error is ig.DomainError
+    assert [status for status in ig.Status if "max_steps" in status.message] == [4]
+
+
+def test_a_family_that_knows_its_reach_tells_its_edge_too():
+    means = [[np.log(0.3), 0.3], [1, 2]]
+    assert statuses(ig.families.get("gamma"), means) == ["ON_EDGE", "UNREACHABLE"]
+
+
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [
+        ("truncated normal", "box"),
+        ("quartic", "box"),
+        pytest.param("Conway-Maxwell-Poisson", "predicate", marks=pytest.mark.slow),
+        pytest.param("generalised inverse Gaussian", "nan", marks=pytest.mark.slow),
+    ],
+)
+def test_members_of_families_that_are_not_steep(name, route):
+    assert members.outcomes(members.CASES[name], route, 40)[0] == {"OK": 40}
+
+
+@pytest.mark.slow
+def test_a_slanting_wall_is_found_and_a_minimum_on_it_is_evidence():
+    case, mix = members.CASES["truncated normal"], np.array([[1, 0.5], [-0.3, 1]])
+    family = ig.from_log_partition(lambda t: case.psi(mix @ t), np.linalg.solve(mix, case.start))
+    theta, means, _ = members.members(case, 40)
+    # No truncated normal has a standard deviation above its mean.
+    solution = ig.solve(family, ig.Mean(np.r_[means, [[1, 2.5], [1, 6]]] @ mix))
+    close(solution.point.value[:40] @ mix.T, theta, 1e-6)
+    assert solution.status[40:].tolist() == [ig.Status.UNREACHABLE] * 2
+
+
+def test_the_solve_stays_in_the_branch_of_its_start():
+    def precision(t):
+        return -jnp.array([[2 * t[0], t[1]], [t[1], 2 * t[2]]])
+
+    def psi(t):
+        return -jnp.linalg.slogdet(precision(t))[1] / 2
+
+    roots = np.random.default_rng(0).normal(size=(200, 2, 3)) * log_uniform(0.03, 30, 200, 2, 1)
+    covariances = np.r_[[[[2, 0.5], [0.5, 1]]], roots @ roots.swapaxes(1, 2)]
+    means = ig.Mean(covariances.reshape(-1, 4)[:, [0, 1, 3]])
+    found = ig.to_natural(ig.from_log_partition(psi, [-0.5, 0, -0.5]), means).value
+    close(found, -np.linalg.inv(covariances).reshape(-1, 4)[:, [0, 1, 3]] / [2, 1, 2], 1e-8)

@@ -1,8 +1,9 @@
 import jax
 import numpy as np
 import pytest
+from scipy.linalg import invhilbert
 
-from igeom.numerics.linalg import factor, operator
+from igeom.numerics.linalg import Root, factor, operator, triangular_root
 from tests.support import close, log_uniform
 
 
@@ -18,3 +19,12 @@ def test_scale_does_not_matter(size):
     close(found.inflation, np.max(np.diag(unit) * np.diag(np.linalg.inv(unit))), 1e-10)
     assert jax.jit(factor)(-matrix).indefinite
     assert not found.indefinite
+
+
+def test_a_root_keeps_the_digits_that_its_square_loses():
+    # The powers on [0, 1] have Hilbert's matrix as their Gram matrix; SciPy has its exact inverse.
+    nodes, weights = np.polynomial.legendre.leggauss(12)
+    powers = ((nodes + 1) / 2) ** np.arange(12)[:, None]
+    found = jax.jit(lambda rows: Root(triangular_root(rows, weights / 2)).factor())(powers)
+    close(found.inverse(), invhilbert(12), 1e-7)
+    assert found.magnification < 1e8 < 1e14 < found.inflation
