@@ -13,6 +13,7 @@ _COLLAPSED = 1e-6  # the curvature along a runaway path, as a share of that at i
 _BEYOND = 1e3  # a slope this many times the curvature is one that no further step can level
 _UNSTEADY = 0.05  # on the way to an edge, each step changes the Hessian by about its own size
 _BLURRED = 1e-9  # in standard deviations: rounding of the target that can stop a solver
+_IN_SIGHT = 10  # a residual from which a solver would soon arrive, if nothing stopped it
 _WORSENED = 1e6  # a growth of the inflation that the statistics alone do not explain
 
 
@@ -43,12 +44,13 @@ def diagnose(problem: Problem, origin: Origin, end: End, hopeless: Array) -> Arr
     telling = ~singular | (miss.floor > _UNSTEADY) | (miss.inflation > _WORSENED * origin.inflation)
     steady = (end.drift < _UNSTEADY) & (miss.inflation < HOPELESS_INFLATION)
     vanished = end.least_scale <= TINY**0.5  # a variance fell below the range of float64
+    blurred = (miss.floor > _BLURRED) & (miss.residual < _IN_SIGHT)
     verdicts = [
         (hopeless & _borders(problem, end.gradient), Outcome.ON_EDGE),
         (hopeless | end.refuted, Outcome.NO_SOLUTION),
         (end.out_of_steps, Outcome.UNFINISHED),
         ((miss.acceptable | (vanished & (miss.residual < 1))) & ~steady & telling, Outcome.ON_EDGE),
-        (miss.acceptable | singular | (miss.floor > _BLURRED), Outcome.ILL_CONDITIONED),
+        (miss.acceptable | singular | blurred, Outcome.ILL_CONDITIONED),
     ]
     outcome = jnp.array(int(Outcome.STALLED))
     for holds, verdict in reversed(verdicts):
