@@ -73,7 +73,9 @@ def skewness_at(member: Member, kind: type[Point]) -> Skewness:
         return on_every_axis(whitener - matmul(strain, whitener) / 2, third)
 
     tensor, size = on_every_axis(whitener, third), on_every_axis(abs(whitener), abs(third))
-    copies = tensor[None] if thirds is None else jax.vmap(in_own_basis)(thirds, basis.strains)
+    copies = tensor[None]
+    if thirds is not None and basis.strains is not None:
+        copies = jax.vmap(in_own_basis)(thirds, basis.strains)
     rounding = 2 * EPS * (size + basis.hessian.inflation * jnp.abs(tensor))
     return Skewness(basis, tensor, rounding, jax.lax.stop_gradient(copies))
 

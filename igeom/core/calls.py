@@ -72,7 +72,7 @@ def attempt(
     compiled = _outermost if get_opaque_trace_state() == _UNTRANSFORMED else _nested
     with explaining_derivatives(family):
         result, status = compiled(kernel, tuple(options.items()), layout, family, rows, shared)
-    return _signed(family, result), status
+    return signed(family, result), status
 
 
 @contextmanager
@@ -100,10 +100,13 @@ def _differentiates(family: Family) -> bool:
     return True
 
 
-def _signed(family: Family, result: Any) -> Any:
-    """`result`, with each point in it marked as the family's. See `Point.maker`."""
+def signed(family: Family, result: Any) -> Any:
+    """`result`, with its natural parameters marked as the family's. See `Point.maker`.
+
+    Means are not marked: to match them in another family is a usual thing to do.
+    """
     for node in jax.tree.leaves(result, is_leaf=lambda node: isinstance(node, Point)):
-        if isinstance(node, Point):
+        if isinstance(node, Natural | Lagrange) and family.everyday:
             node.sign(family)
     return result
 
@@ -111,10 +114,11 @@ def _signed(family: Family, result: Any) -> Any:
 def _check_maker(family: Family, point: Point) -> None:
     """Two families that name their members may give the same numbers different meanings."""
     maker = point.maker
-    if maker is None or maker is family or not (maker.everyday and family.everyday):
+    if maker is None or maker is family or not family.everyday:
         return
-    (own, kind), (other, other_kind) = jax.tree.flatten(family), jax.tree.flatten(maker)
-    if kind != other_kind or not (is_traced((own, other)) or all(map(_agree, own, other))):
+    own, other = jax.tree.leaves(family), jax.tree.leaves(maker)
+    alike = len({jax.tree.structure(family), jax.tree.structure(maker)}) == 1
+    if not alike or not (is_traced((own, other)) or all(map(_agree, own, other))):
         raise UsageError(
             f"This point belongs to another family, {maker!r}, and not to {family!r}. Make it "
             f"with this family's `point`, or take its numbers as {type(point).__name__}(p.value)."

@@ -46,7 +46,7 @@ def cumulant(family: Family, p: Point, order: int) -> Array:
 
 
 def _cumulant(family: Family, p: Point, order: int) -> tuple[Array, Array]:
-    member = locate(family, p)
+    member = locate(family, p, order=order)
     spread, status = member.working_metric(of_means=False)
     if order > _MAX_PLAIN and not member.measured:  # high orders can cancel in any family
         member = member._replace(shifts=jnp.zeros((noise.RERUNS, len(member.x))))

@@ -118,7 +118,7 @@ def _in_coordinates(
 
 
 def _log_partition(family: Family, p: Point) -> tuple[Array, Array]:
-    return locate(family, p).log_partition(p)
+    return locate(family, p, order=0).log_partition(p)
 
 
 def _entropy(family: Family, p: Point) -> tuple[Array, Array]:

@@ -5,19 +5,27 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from igeom.core.branches import in_start_branch
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.legendre import hessian_of, invert
+from igeom.core.noisy_solves import judge_solve
 from igeom.core.points import Mean, Natural, Point
-from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.core.rounding import (
+    FLOOR,
+    PRECISION,
+    guard_derivatives,
+    hessian_operator,
+    scatter,
+    within,
+)
 from igeom.numerics import noise
-from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, matmul, operator
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, matmul
 
 _NATS = 1e-9  # the error allowed in a log-partition or an entropy that is near 0
-_TARGET_NOISE = 8 * EPS  # reruns of a gradient that is as good as its rounded target stay within
+
 
 
 class Member(NamedTuple):
@@ -51,6 +59,7 @@ class Member(NamedTuple):
 
     def reruns(self, function: Callable[[Array], Any], ties: bool = True) -> Any:
         """function(x) with noise, along a first axis. The member must be measured."""
+        assert self.shifts is not None
         return noise.reruns(function, each=self.x + self.shifts, ties=ties)
 
     def point(self, kind: type[Point]) -> tuple[Point, Array]:
@@ -63,7 +72,7 @@ class Member(NamedTuple):
         if self.solved or not self.measured:
             return self.status
         error = scatter(self.y, self.reruns(jax.grad(self.local.potential)))
-        allowed = PRECISION * jnp.abs(self.y) + FLOOR * _hessian_operator(self.local, self.x).scale
+        allowed = PRECISION * jnp.abs(self.y) + FLOOR * hessian_operator(self.local, self.x).scale
         return first_failure(self.status, within(self.family, error, allowed))
 
     def log_partition(self, given: Point | None = None) -> tuple[Array, Array]:
@@ -152,9 +161,17 @@ class Member(NamedTuple):
 
 
 def locate(
-    family: Family, point: Point, solver: Any = None, max_steps: int | None = None
+    family: Family,
+    point: Point,
+    solver: Any = None,
+    max_steps: int | None = None,
+    *,
+    order: int = 1,
 ) -> Member:
-    """The member at one point, solving for it unless it is in the family's own coordinates."""
+    """The member at one point, solving for it unless it is in the family's own coordinates.
+
+    `order` is that of the highest derivative of the potential in the caller's result.
+    """
     working = family.frame.to_working(point)
     if family.is_own(point):
         member = at_argument(family, working)
@@ -163,7 +180,11 @@ def locate(
     finite = require(jnp.all(jnp.isfinite(point.value)), Status.NOT_FINITE)
     related = jnp.all(family.frame.violations(point.value) == 0) | (not isinstance(point, Mean))
     status = first_failure(finite, require(related, Status.UNREACHABLE), member.status)
-    return member._replace(status=status)
+    if not (member.measured and family.written_by_user):
+        return member._replace(status=status)
+    x = guard_derivatives(max(order, member.solved), member.local, member.x)
+    y = member.y if member.solved else jax.grad(member.local.potential)(x)
+    return member._replace(x=x, y=y, status=status)
 
 
 def at_theta(family: Family, theta: Array, *, measure: bool = True) -> Member:
@@ -207,7 +228,9 @@ def at_gradient(
     member = _measured(member)
     if not (member.measured and family.written_by_user):
         return member
-    return _with_noisy_solve(member, dense=solver is None and family.solver is None)
+    dense = solver is None and family.solver is None
+    shifts, status = judge_solve(family, local, x, y, member.status, dense)
+    return member._replace(shifts=shifts, status=status)
 
 
 def _measured(member: Member) -> Member:
@@ -216,22 +239,3 @@ def _measured(member: Member) -> Member:
         return member
     status = first_failure(member.status, in_start_branch(family, member.x))
     return member._replace(status=status, shifts=jnp.zeros((noise.RERUNS, len(member.x))))
-
-
-def _with_noisy_solve(member: Member, dense: bool) -> Member:
-    """The solver allows for the rounding of its target. A user's gradient may be far noisier."""
-    local, x, y = lax.stop_gradient((member.local, member.x, member.y))
-    hessian = hessian_of(local, x) if dense else _hessian_operator(local, x)
-    misses = y - noise.reruns(jax.grad(local.potential), x)
-    usual = _TARGET_NOISE * jnp.abs(y)
-    shifts = jax.vmap(hessian.solve)(misses - jnp.clip(misses, -usual, usual))
-    spread = jnp.linalg.norm(hessian.whitener, axis=0) if dense else 1 / hessian.scale  # type: ignore[union-attr]
-    kept = within(
-        member.family, scatter(jnp.zeros(()), shifts), PRECISION * jnp.abs(x) + FLOOR * spread
-    )
-    return member._replace(shifts=shifts, status=first_failure(member.status, kept))
-
-
-def _hessian_operator(family: Family, x: Array) -> Any:
-    family, x = lax.stop_gradient((family, x))
-    return operator(jax.linearize(jax.grad(family.potential), x)[1], len(x))

@@ -53,16 +53,16 @@ def pullback_metric(family: Family, to_point: Callable[[Array], Point], x: Any) 
 
 
 def _covariance(family: Family, p: Point) -> tuple[Array, Array]:
-    return locate(family, p).covariance()
+    return locate(family, p, order=2).covariance()
 
 
 def _precision(family: Family, p: Point) -> tuple[Array, Array]:
-    return locate(family, p).precision()
+    return locate(family, p, order=2).precision()
 
 
 def _pullback(family: Family, p: Point, jacobian: Array) -> tuple[Array, Array]:
     family, kind = centred(family, p), type(p)
-    member, inverted = locate(family, p), not family.is_own(p)
+    member, inverted = locate(family, p, order=2), not family.is_own(p)
     hessian, changes, status = member.judged_hessian(to_invert=inverted)
     g = hessian.inverse() if inverted else hessian.matrix
 

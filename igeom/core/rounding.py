@@ -10,6 +10,8 @@ Reruns are dear to compile, so they belong outside a solver's loop.
 """
 
 from collections.abc import Callable
+from functools import partial
+from math import factorial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,10 +22,8 @@ from jax.typing import ArrayLike
 from igeom.core.errors import Status, require
 from igeom.core.family import Family
 from igeom.numerics import noise
-from igeom.numerics.linalg import factor, matmul, matvec
+from igeom.numerics.linalg import factor, irregular, matmul, matvec, operator
 from igeom.numerics.noise import scatter
-
-__all__ = ["FLOOR", "PRECISION", "Blur", "blur", "lost_digits", "reruns", "scatter", "within"]
 
 PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
 FLOOR = 1e-11  # in standard deviations: the error allowed in a coordinate that is near 0
@@ -41,11 +41,7 @@ def within(family: Family, error: Array, allowed: ArrayLike) -> Array:
 
 
 def reruns(family: Family, function: Callable[..., Any], *arguments: Any) -> Any:
-    """function(*arguments) with noise, along a first axis; one plain run if the family needs none.
-
-    `function` should differentiate `family.near(x)[0]`, found outside it, so that the search for
-    a numerical normalizer is not rerun.
-    """
+    """function(*arguments) with noise, along a first axis; one plain run if none is needed."""
     if family.keeps_digits:
         return jax.tree.map(lambda a: lax.stop_gradient(a)[None], function(*arguments))
     return noise.reruns(function, *arguments)
@@ -74,3 +70,45 @@ def strain(whitener: Array, changes: Array) -> tuple[Array, Array]:
     """Reruns' changes of a metric in its orthonormal basis, and a bound on its relative error."""
     strains = jax.vmap(lambda change: matmul(matmul(whitener, change), whitener.T))(changes)
     return strains, jnp.max(jnp.linalg.norm(scatter(jnp.zeros(()), strains), axis=0))
+
+
+def hessian_operator(family: Family, x: Array) -> Any:
+    """The Hessian, known by its products, for a check that must not form it."""
+    family, x = lax.stop_gradient((family, x))
+    return operator(jax.linearize(jax.grad(family.potential), x)[1], len(x))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def guard_derivatives(order: int, family: Family, x: Array) -> Array:
+    """x, for a result that uses the potential's derivatives up to `order`.
+
+    Each derivative that a caller takes of that result uses one more, and is NaN if it is spoiled.
+    """
+    return x
+
+
+@guard_derivatives.defjvp
+def _guard_jvp(order: int, primals: tuple[Family, Array], tangents: Any) -> tuple[Array, Array]:
+    return guard_derivatives(order, *primals), tangents[1] * _nan_if_spoiled(order + 1, *primals)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _nan_if_spoiled(order: int, family: Family, x: Array) -> Array:
+    """Otherwise 1. The derivative is taken along one direction, about a standard deviation long."""
+    direction = irregular(len(x)) / hessian_operator(family, x).scale
+
+    def along(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        return lambda x: jax.jvp(f, (x,), (direction,))[1]
+
+    derivative: Callable[[Array], Array] = family.potential
+    for _ in range(order):
+        derivative = along(derivative)
+    value = derivative(x)
+    error = scatter(value, noise.reruns(derivative, x))
+    return jnp.where(error <= PRECISION * jnp.abs(value) + FLOOR * factorial(order), 1, jnp.nan)
+
+
+@_nan_if_spoiled.defjvp
+def _spoiled_jvp(order: int, primals: tuple[Family, Array], tangents: Any) -> tuple[Array, Array]:
+    zero_or_nan = _nan_if_spoiled(order + 1, *primals) - 1
+    return _nan_if_spoiled(order, *primals), zero_or_nan * jnp.sum(tangents[1])

@@ -13,7 +13,7 @@ from jax import Array
 from igeom.core.bases import basis_at
 from igeom.core.calls import attempt, check_points
 from igeom.core.duality import to_mean
-from igeom.core.errors import DomainError, UsageError
+from igeom.core.errors import DomainError, Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.points import Mean, Point
@@ -132,7 +132,11 @@ class _Cells:
         points = jax.jit(jax.vmap(self.to_point))(flat)
         check_points(self.family, points)
         jacobians = jax.jit(jax.vmap(jax.jacfwd(self.to_point)))(flat).value * self.spacing
-        found, _ = attempt(_survey, self.family, points, jacobians.reshape(len(flat), -1))
+        found, status = attempt(_survey, self.family, points, jacobians.reshape(len(flat), -1))
+        # A node that fails counts as outside the family, so rounding must not take a whole cell.
+        lost = np.asarray(status).reshape(places.shape[:-1]) == Status.LOST_DIGITS
+        if lost.all(axis=-1).any():
+            raise DomainError(f"On part of the grid {Status.LOST_DIGITS.message}")
         return tuple(np.asarray(a).reshape(places.shape[:-1] + a.shape[1:]) for a in found)
 
     def shares(self, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ def natural_gradient(family: Family, to_point: Callable[[Array], Point] | None =
 
 
 def _raise_index(family: Family, p: Point, gradient: Array) -> tuple[Array, Array]:
-    basis = basis_at(centred_member(family, p), type(p))
+    basis = basis_at(centred_member(family, p, order=2), type(p))
     return basis.out @ (gradient @ basis.out), basis.status
 
 

@@ -71,8 +71,8 @@ def _tensor(kernel: Any, order: int, family: Family, p: Point, *alpha: Any) -> A
     return call(kernel, family, p, *rows, cost=family.dim)
 
 
-def centred_member(family: Family, p: Point) -> Member:
-    return locate(centred(family, p), p)
+def centred_member(family: Family, p: Point, order: int) -> Member:
+    return locate(centred(family, p), p, order=order)
 
 
 def judged_skewness(member: Member, kind: type[Point]) -> tuple[Basis, Array, Array]:
@@ -85,19 +85,19 @@ def judged_skewness(member: Member, kind: type[Point]) -> tuple[Basis, Array, Ar
 
 
 def _amari_chentsov(family: Family, p: Point) -> tuple[Array, Array]:
-    basis, T, status = judged_skewness(centred_member(family, p), type(p))
+    basis, T, status = judged_skewness(centred_member(family, p, order=3), type(p))
     return on_every_axis(basis.into.T, T), status
 
 
 def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = judged_skewness(centred_member(family, p), type(p))
+    basis, T, status = judged_skewness(centred_member(family, p, order=3), type(p))
     share = -(1 + alpha) / 2 if isinstance(p, Mean) else (1 - alpha) / 2
     return share * jnp.einsum("ka,abc,bi,cj->kij", basis.out, T, basis.into, basis.into), status
 
 
 def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
     """As `judged_skewness`, but judged by the rounding of the curvatures, which can cancel."""
-    basis, T, rounding, copies = skewness_at(centred_member(family, p), type(p))
+    basis, T, rounding, copies = skewness_at(centred_member(family, p, order=3), type(p))
 
     def planes(A: Array, B: Array, sign: int) -> Array:
         """With A = B = T and sign -1, four times the curvatures of the basis's planes."""
@@ -155,7 +155,7 @@ def _sectional(family: Family, p: Point, u: Array, v: Array) -> tuple[Array, Arr
 
 
 def _volume(family: Family, p: Point) -> tuple[Array, Array]:
-    log_volume, status = log_volume_of(basis_at(centred_member(family, p), type(p)))
+    log_volume, status = log_volume_of(basis_at(centred_member(family, p, order=2), type(p)))
     return jnp.exp(log_volume), first_failure(status, require(log_volume > -700, Status.IMPRECISE))
 
 

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from igeom.numerics import programs
 
@@ -33,7 +33,7 @@ _EXACT = """abs bitcast_convert_type broadcast_in_dim ceil clamp complex concate
 _SUMS = "add add_any sub".split()
 _PRODUCTS = "div integer_pow mul rsqrt sqrt square".split()
 _ELEMENTARY = "acos asin asinh atan atan2 cos erf exp expm1 log log1p logistic pow sin tan".split()
-_MAY_UNDERFLOW = "div erfc exp exp2 integer_pow logistic mul pow square".split()
+_MAY_LEAVE_RANGE = "cosh div erfc exp exp2 expm1 integer_pow logistic mul pow sinh square".split()
 # These round their argument on the way, so it gets noise too, unless it is a round number.
 _LIBRARY = """acosh atanh bessel_i0e bessel_i1e cosh digamma erf_inv erfc exp2 igamma igammac lgamma
     polygamma regularized_incomplete_beta sinh tanh zeta _custom_root""".split()
@@ -60,7 +60,7 @@ def reruns(
         *own
     )
     constants, each = lax.stop_gradient((list(program.consts), each))
-    closed = jax.extend.core.ClosedJaxpr(program.jaxpr, constants)
+    closed = ClosedJaxpr(program.jaxpr, constants)
     sides = np.resize([2.0, -2.0] if ties else [1.0], RERUNS)
 
     def rerun(drawn: tuple[Array, Array, Any]) -> list[Array]:
@@ -88,7 +88,7 @@ class _Rerun:
     def operate(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name, ours = equation.primitive.name, programs.maker(equation) != "user"
         called = programs.callee_name(equation) if ours else ""
-        if called == side_of_ties.__name__:
+        if called == "side_of_ties":
             return [self.side]
         if name == "scan":
             return programs.run_scan(equation, operands, self.run)
@@ -122,7 +122,7 @@ class _Rerun:
         elif name not in (*_SUMS, *_PRODUCTS, *_ELEMENTARY) and not name.startswith("sound_"):
             operands = [_as_function(a, [a], [], salt) if _inexact(a) else a for a in operands]
         real = [a for a in operands if _inexact(a)]
-        factors = real if name in _MAY_UNDERFLOW else []
+        factors = real if name in _MAY_LEAVE_RANGE else []
 
         def finish(result: Array) -> Array:
             if not _inexact(result):

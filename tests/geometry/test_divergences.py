@@ -2,6 +2,8 @@ import jax
 import mpmath as mp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import igeom as ig
@@ -49,3 +51,56 @@ def test_the_other_divergences_against_their_integrals():
     close(ig.chernoff(family, p, q), 0.1155433223, 1e-9)
     with pytest.raises(ig.DomainError, match="infinite"):
         ig.renyi(family, q, p, orders)
+
+
+def normal_kl(m1, s1, m2, s2):
+    return np.log(s2 / s1) + (s1**2 + (m1 - m2) ** 2) / (2 * s2**2) - 0.5
+
+
+@given(st.floats(0, 8), st.floats(-6, 6), st.floats(0.3, 30), st.floats(0.1, 10))
+def test_a_normals_divergences_do_not_depend_on_its_location(far, size, gap, ratio):
+    family, sd = ig.families.get("normal"), 10.0**size
+    mean = 10.0**far * sd * min(ratio, 1)
+    other = mean + gap * sd
+    p, q = family.point(mean=mean, sd=sd), family.point(mean=other, sd=ratio * sd)
+    close(ig.kl(family, p, q), normal_kl(mean, sd, other, ratio * sd), 1e-6)
+    spread = 1 + ratio**2
+    wanted = ((other - mean) / sd) ** 2 / (4 * spread) + np.log(spread / (2 * ratio)) / 2
+    close(ig.bhattacharyya(family, p, q), wanted, 1e-6)
+    close(ig.entropy(family, p), stats.norm(mean, sd).entropy(), 1e-12, 1e-12)
+
+
+def test_time_stamps_and_a_mean_too_far_to_hold():
+    family = ig.families.get("normal")
+    p = family.point(mean=[1e7, 1.7e9, 1.7e9], sd=[1, 1, 60])
+    q = family.point(mean=[1e7 + 1, 1.7e9 + 1, 1.7e9 + 30], sd=[1.5, 1.5, 70])
+    close(ig.kl(family, p, q), [normal_kl(0, 1, 1, 1.5)] * 2 + [normal_kl(0, 60, 30, 70)], 1e-6)
+    with pytest.raises(ig.DomainError, match="rounding"):
+        ig.kl(family, family.point(mean=1e13, sd=1.1), family.point(mean=1e13 + 1, sd=1.5))
+    with pytest.raises(ig.DomainError, match="loses digits"):
+        ig.kl(NORMAL, normal_natural(1e7, 1.0), normal_natural(1e7 + 1, 1.5))
+
+
+@pytest.mark.slow
+def test_a_multivariate_normal_and_a_product_far_from_zero():
+    family, cov = ig.families.get("multivariate-normal", d=2), np.array([[2, 0.5], [0.5, 1]])
+    p, q = (family.point(mean=np.array([1e8, -3e7]) + k, cov=cov * (1 + k)) for k in (0, 1))
+    close(ig.kl(family, p, q), np.log(2) - 0.5 + np.linalg.inv(cov).sum() / 4, 1e-6)
+    close(ig.entropy(family, p), stats.multivariate_normal(cov=cov).entropy())
+    pair = ig.families.product(ig.families.get("poisson"), ig.families.get("log-normal"))
+    far = pair.point(rate_0=2, mu_1=1e3, sigma_1=1e-5)
+    close(ig.scalar_curvature(pair, far), -1, 1e-9)
+
+
+def test_betas_with_one_vast_parameter():
+    family = ig.families.get("beta")
+    found = ig.kl(family, family.point(a=1, b=5e8), family.point(a=1, b=5.001e8))
+    close(found, 2e-4 - np.log1p(2e-4), 1e-9)  # -log(1 - x) is exponential
+
+
+@pytest.mark.parametrize("family", [NORMAL, NORMAL_BY_H])
+def test_very_near_members_given_by_their_means(family):
+    gap = 2.0 ** np.array([-45, -30, -16])  # of the variance
+    p, q = ig.Mean([0.75, 2]), ig.Mean(np.c_[0.75 + 0 * gap, 2 + gap])
+    square = (gap / (2 - 0.75**2)) ** 2 / 2  # of the distance, to first order
+    assert np.all(abs(ig.renyi(family, p, q, 0.3) / (0.3 * square / 2) - 1) < 1e-9 + gap)
