@@ -16,4 +16,11 @@ result = ig.maxent(sample, {"north": 0.35, "south": 0.35, "west": 0.3, "age": 48
 weights = np.asarray(result.probabilities)
 print(result.multipliers)
 print(f"mean income: {income.mean():.0f} in the sample, {weights @ income:.0f} reweighted")
-print(f"effective sample size: {1 / np.sum(weights**2):.0f} of {len(weights)}")
+print(f"effective sample size: {result.effective_sample_size:.0f} of {len(weights)}")
+
+# A target that was itself measured comes with its standard error, and is met only that closely.
+targets = {"north": 0.35, "south": 0.35, "west": 0.3, "age": 48, "income": 48_000}
+result = ig.maxent(sample, targets, errors={"income": 5000})
+print(
+    f"with a measured income: {result.probabilities @ income:.0f}, chi^2 {result.chi_squared:.2f}"
+)

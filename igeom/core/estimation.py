@@ -11,11 +11,16 @@ from jax import Array
 from igeom.core.arrays import aligned, as_rows, common_shape, is_traced, show, split_mask
 from igeom.core.calls import Partly, attempt, first_row
 from igeom.core.distribution import event_shape, keeps_digits
-from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
+from igeom.core.errors import NO_MEMBER, UNSOLVED, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import at_gradient
 from igeom.core.points import Mean, Natural
 from igeom.numerics.linalg import dot
+
+_STALLED = (
+    "the solver stalled, which does not show that there is no estimate. Centre and rescale the "
+    "data; if the family is your own, make it with a start nearer the answer."
+)
 
 
 class Estimate(eqx.Module):
@@ -125,17 +130,34 @@ def _explain(family: Family, data: Array, weights: Array, failure: Status) -> st
     if outside.any():
         i = int(jnp.argmax(outside))
         return f"Observation {i}, {show(data[i])}, is outside the family's support."
-    if failure.error is not DomainError or failure is Status.IMPRECISE:
+    if failure not in UNSOLVED:
         return f"The fit failed: {failure.message}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
-    if jnp.all(data == data[0]):
+    identical = bool(jnp.all(data == data[0]))
+    if failure not in NO_MEMBER:
+        why = failure.message if failure is Status.ILL_CONDITIONED else _STALLED
+        hint = " The observations are identical, which leaves many families without an estimate."
+        return f"The fit failed: {why}{hint * identical}"
+    if identical:
         return (
             f"The estimate does not exist: the observations are identical ({show(data[0])}), "
-            "so the likelihood keeps rising as the distribution narrows."
+            "so the likelihood keeps rising as the distribution narrows. Add observations."
         )
     mean: Any = family.frame.to_shown(Mean, _mean_statistics(family, data, shares))
-    return "The estimate does not exist: " + (
-        family.why_unreachable(mean)
-        or f"the data's mean statistics, {show(mean.value)}, lie on the edge of the family or "
-        "within rounding of it, as when an outcome never occurs or the observations are too few."
+    statistics = f"the data's mean statistics, {show(mean.value)}"
+    if reason := family.why_unreachable(mean):
+        return (
+            f"The estimate is on the edge of the family, where no member has {statistics}: {reason}"
+        )
+    if failure is Status.ON_EDGE:
+        return (
+            "The estimate is on the edge of the family, or closer to it than float64 can resolve: "
+            f"members come ever nearer to {statistics}, as when an outcome never occurs or the "
+            "observations are too few. Add observations, or fit a family with fewer statistics; "
+            "if the data are far from 0 for their spread, centre them."
+        )
+    return (
+        f"The estimate does not exist: no member has {statistics}, so the likelihood keeps rising "
+        "up to the edge of the family's domain. The data may be more spread out than this family "
+        "allows. Fit the simpler family on that edge, or one with other statistics."
     )

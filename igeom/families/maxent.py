@@ -9,63 +9,61 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import as_numbers, is_traced, show
-from igeom.core.calls import call
+from igeom.core.arrays import aligned, as_float64, as_numbers, epsilon_of, is_traced, show
 from igeom.core.duality import check_solver
-from igeom.core.errors import UsageError, first_failure
-from igeom.core.member import locate
-from igeom.core.points import Lagrange, Mean
-from igeom.families.table import Table, build_table, read_features
+from igeom.core.errors import DomainError, UsageError
+from igeom.core.points import Mean
+from igeom.families.reweighting import MaxEnt, Problem, reweight
+from igeom.families.table import read_features, read_prior
 from igeom.families.tall import solve_tall
-from igeom.numerics.tables import WIDE, fold_rows
+from igeom.numerics.tables import WIDE, with_automatic_axes
 
 
-class MaxEnt(eqx.Module):
-    """probabilities = prior exp(-features @ multipliers - log_z)."""
-
-    probabilities: Array
-    multipliers: Any  # a Series by column name, if the features were a DataFrame
-    entropy: Array  # -sum p log(p / prior)
-    log_z: Array
-    residual: Array  # the largest error of an expected value, in its standard deviations
-
-    def __repr__(self) -> str:
-        named = hasattr(self.multipliers, "index")
-        multipliers = self.multipliers.to_dict() if named else self.multipliers
-        return (
-            f"Maximum entropy {show(self.entropy)}, residual {show(self.residual, 2)}\n"
-            f"  probabilities {show(self.probabilities)}\n  multipliers   {show(multipliers)}"
-        )
-
-
-def maxent(features: Any, targets: Any, prior: Any = None, *, solver: Any = None) -> MaxEnt:
+def maxent(
+    features: Any,
+    targets: Any,
+    prior: Any = None,
+    *,
+    errors: Any = None,
+    log_prior: Any = None,
+    solver: Any = None,
+) -> MaxEnt:
     """The distribution over rows that is nearest the prior and has these expected values.
 
     Args:
         features: an array or a DataFrame, with a row for each state and a column for each
             constraint. Redundant columns are allowed, and get the multiplier 0.
         targets: each column's expected value. For a DataFrame they may be a dict or a Series by
-            name, and then only those columns are used.
-        prior: a weight for each row, 1 by default. Zeros are allowed.
+            name, and then only those columns are used. One on the edge, such as a share of 0,
+            gives the rows that it rules out the probability 0.
+        prior: a weight for each row, 1 by default. Zeros are allowed. A Series is aligned by its
+            index.
+        errors: the targets' standard errors: one for all, one for each, or some by name. The
+            answer then has the least KL + chi^2 / 2, and such a target may be out of range.
+        log_prior: the logarithm of the prior, in its place, for weights beyond float64's range.
         solver: an optax optimizer. The default is Newton's method, or L-BFGS past 1,000 columns.
     """
     check_solver(solver)
-    if hasattr(features, "columns") and hasattr(targets, "keys"):
-        targets = dict(targets.items())
-        if unknown := [name for name in targets if name not in features.columns]:
-            raise UsageError(f"No column is named {unknown[0]!r}. Found {list(features.columns)}.")
-        chosen = [name for name in features.columns if name in targets]
-        features, targets = features[chosen], [targets[name] for name in chosen]
-    elif isinstance(targets, Mapping):
-        raise UsageError("Targets by name need features in a DataFrame.")
-    target, (numbers, names) = Mean(targets), read_features(features)
-    if target.value.shape[-1] != numbers.shape[1]:
-        raise UsageError(
-            f"There are {numbers.shape[1]} columns but {target.value.shape[-1]} targets."
-        )
-    result = None if solver else _by_shortcut(numbers, target.value, prior)
-    result = result or call(_maxent, build_table(numbers, prior, names), target, solver=solver)
-    if names is None or is_traced(result) or result.multipliers.ndim > 1:
+    epsilon = epsilon_of(list(targets.values()) if isinstance(targets, Mapping) else targets)
+    features, targets, errors = _by_name(features, targets, errors)
+    target, (numbers, labels) = Mean(targets).value, read_features(features)
+    if target.shape[-1] != numbers.shape[1]:
+        raise UsageError(f"There are {numbers.shape[1]} columns but {target.shape[-1]} targets.")
+
+    result = None
+    if solver is None and errors is None and log_prior is None:
+        result = _by_shortcut(numbers, target, aligned(prior, features, "prior"))
+    if result is None:
+        anneals = solver is None and (log_prior is not None or errors is not None)
+        log_prior = read_prior(features, len(numbers), prior, log_prior)
+        errors = None if errors is None else _read_errors(errors, target.shape[-1])
+
+        def job(numbers: Any, log_prior: Array, errors: Array | None, target: Array) -> MaxEnt:
+            problem = Problem(numbers, log_prior, errors, labels, epsilon, anneals, solver)
+            return reweight(problem, target)
+
+        result = with_automatic_axes(job, numbers, log_prior, errors, target)
+    if labels.columns is None or is_traced(result) or result.multipliers.ndim > 1:
         return result
     import pandas as pd
 
@@ -73,31 +71,56 @@ def maxent(features: Any, targets: Any, prior: Any = None, *, solver: Any = None
     return eqx.tree_at(lambda result: result.multipliers, result, named)
 
 
+def _by_name(features: Any, targets: Any, errors: Any) -> tuple[Any, Any, Any]:
+    """The columns that have targets, with the targets and their errors in that order."""
+    if not hasattr(features, "columns"):
+        if isinstance(targets, Mapping) or isinstance(errors, Mapping):
+            raise UsageError("Targets and errors by name need features in a DataFrame.")
+        return features, targets, aligned(errors, targets, "errors")
+    names = list(features.columns)
+    if hasattr(targets, "keys"):
+        targets = dict(targets.items())
+        if unknown := [name for name in targets if name not in features.columns]:
+            raise UsageError(f"No column is named {unknown[0]!r}. Found {names}.")
+        if errors is not None and not hasattr(errors, "keys"):  # they follow the targets' order
+            errors = dict(zip(targets, _read_errors(errors, len(targets)), strict=True))
+        names = [name for name in names if name in targets]
+        features, targets = features[names], [targets[name] for name in names]
+    if hasattr(errors, "keys"):
+        errors = dict(errors.items())
+        if unknown := [name for name in errors if name not in names]:
+            raise UsageError(f"There is an error for {unknown[0]!r}, which has no target.")
+        errors = [errors.get(name, 0) for name in names]
+    return features, targets, errors
+
+
+def _read_errors(errors: Any, count: int) -> Array:
+    errors = as_float64(errors, "errors")
+    if errors.shape not in ((), (count,)):
+        raise UsageError(f"There are {count} targets, but errors has shape {errors.shape}.")
+    valid = (errors >= 0) & (errors < jnp.inf)
+    if not is_traced(valid) and not valid.all():
+        raise DomainError(f"errors must be finite and not negative, not {show(errors)}.")
+    return jnp.broadcast_to(errors * jnp.where(valid, 1, jnp.nan), (count,))
+
+
 def _by_shortcut(table: Any, target: Array, prior: Any) -> MaxEnt | None:
     on_host = isinstance(table, np.ndarray) and jax.default_backend() == "cpu"
     if not (on_host and target.ndim == 1 and 0 < len(target) <= WIDE) or is_traced((target, prior)):
         return None
-    prior = None if prior is None else np.asarray(as_numbers(prior, "prior"))
+    prior = None if prior is None else np.asarray(as_numbers(prior, "prior", copy=False))
     fits = prior is None or prior.shape == table.shape[:1]
     if not (found := fits and solve_tall(table, np.asarray(target), prior)):
         return None
-    log_z = found.entropy + found.theta @ np.asarray(target)
-    fields = found.probabilities, -found.theta, found.entropy, log_z, found.residual
+    p, log_z = found.probabilities, found.entropy + found.theta @ np.asarray(target)
+    fields = (
+        p,
+        -found.theta,
+        found.entropy,
+        log_z,
+        found.residual,
+        1 / (p @ p),
+        np.float64(0),
+        np.False_,
+    )
     return MaxEnt(*map(jax.device_put, fields))
-
-
-def _maxent(table: Table, target: Mean, solver: Any) -> tuple[MaxEnt, Array]:
-    member = locate(table, target, solver)
-    p, _ = table.probabilities(member.x)
-    entropy, status = member.entropy()
-    multipliers, log_z = member.point(Lagrange)[0].value, member.log_partition()[0]
-    result = MaxEnt(p, multipliers, entropy, log_z, _residual(table, p, member.y))
-    return result, first_failure(member.status, status)
-
-
-def _residual(table: Table, p: Array, y: Array) -> Array:
-    def add(total: Array, rows: Array, p: Array) -> Array:
-        return total + jnp.stack([p @ (rows - y), p @ (rows - y) ** 2])
-
-    error, variance = fold_rows(add, jnp.zeros((2, len(y))), table.features, p, table.shards)
-    return jnp.max(table.active * jnp.abs(error) / jnp.sqrt(jnp.where(variance > 0, variance, 1)))

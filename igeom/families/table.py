@@ -1,7 +1,7 @@
 """The family over a finite list of states, each a row of a table."""
 
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,11 +10,13 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from igeom.core.arrays import as_float64, as_numbers, is_traced
+from igeom.core.arrays import aligned, as_float64, as_numbers, is_traced, row_labels
 from igeom.core.errors import DomainError, Status, UsageError, require
 from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.points import Mean
+from igeom.families.annealing import anneal
+from igeom.families.infeasible import explain
 from igeom.numerics import sampling, tables
 from igeom.numerics.batching import spread_of
 from igeom.numerics.convex import Derivatives
@@ -32,27 +34,29 @@ class Table(Family):
     """
 
     features: Array
-    log_prior: Array
+    log_prior: Array  # less its greatest entry, the `peak`, which would cost digits
+    peak: Array
     active: Array
     columns: Frame
     low: Array
     high: Array
     names: tuple[Any, ...] | None = eqx.field(static=True)
     shards: int = eqx.field(static=True)
+    anneals: bool = eqx.field(static=True)  # it has a log prior or errors, so it may be too cold
     keeps_digits = True
 
     def log_weights(self, x: Array) -> Array:
         return self.features @ (x * self.active) + self.log_prior
 
     def potential(self, x: Array) -> Array:
-        return log_sum_exp(self.log_weights(x)) + dot(1 - self.active, x * x) / 2
+        return self.peak + log_sum_exp(self.log_weights(x)) + dot(1 - self.active, x * x) / 2
 
     def probabilities(self, x: Array) -> tuple[Array, Array]:
         """Of the rows, with the log of their normalizer."""
         log_weights = self.log_weights(x)
         top = lax.stop_gradient(log_weights.max())
         weights = lax.optimization_barrier(jnp.exp(log_weights - top))  # computed once
-        return weights / weights.sum(), top + jnp.log(weights.sum())
+        return weights / weights.sum(), self.peak + top + jnp.log(weights.sum())
 
     def derivatives(self, x: Array) -> Derivatives:
         (p, psi), idle = self.probabilities(x), 1 - self.active
@@ -77,6 +81,18 @@ class Table(Family):
     def solver(self) -> Any:
         return _hessian_free() if len(self.active) > tables.WIDE else None
 
+    def guess(self, y: Array) -> Array:
+        if not self.anneals or self.solver is not None:
+            return self.start
+        table = lax.stop_gradient(self)
+        return anneal(table.tempered, y, jnp.nan_to_num(table.stiffness(y)))
+
+    def tempered(self, beta: Array) -> "Table":
+        return eqx.tree_at(lambda table: table.log_prior, self, beta * self.log_prior)
+
+    def stiffness(self, y: Array) -> Array:
+        return self.peak - Table.least_entropy(self)
+
     def health(self) -> Array:
         finite = jnp.isfinite(self.high - self.low).all() & jnp.all(self.log_prior < jnp.inf)
         return require(finite, Status.BAD_SETTINGS)
@@ -86,12 +102,10 @@ class Table(Family):
         return jnp.all((self.low == self.high) | ((self.low < mean) & (mean < self.high)))
 
     def least_entropy(self) -> Array:
-        return jnp.min(jnp.where(self.log_prior > -jnp.inf, self.log_prior, jnp.inf))
+        return self.peak + jnp.min(jnp.where(self.log_prior > -jnp.inf, self.log_prior, jnp.inf))
 
     def why_unreachable(self, mean: Mean) -> str | None:
-        from igeom.families.infeasible import explain
-
-        return explain(self, mean)
+        return explain(self, mean, build_table)
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -103,7 +117,7 @@ class Table(Family):
     def log_base(self, observation: Array) -> Array:
         row = observation.astype(int)
         listed = (row == observation) & (row >= 0) & (row < len(self.log_prior))
-        return jnp.where(listed, self.log_prior[row], -jnp.inf)
+        return jnp.where(listed, self.peak + self.log_prior[row], -jnp.inf)
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.choose(key, self.log_weights(x), count)
@@ -116,15 +130,27 @@ class Table(Family):
         return f"<family over {len(self.log_prior)} states, with {self.dim} statistics{names}>"
 
 
-def from_table(features: Any, prior: Any = None) -> Table:
+class Labels(NamedTuple):
+    """What a DataFrame calls its rows and its columns."""
+
+    rows: Any = None
+    columns: tuple[Any, ...] | None = None
+
+
+def from_table(features: Any, prior: Any = None, *, log_prior: Any = None) -> Table:
     """The family p(i) = prior[i] exp(theta . features[i] - psi(theta)) over the rows of a table.
 
     Args:
         features: an array or a DataFrame, with a row for each state. Columns may be redundant.
         prior: a weight for each row, 1 by default. Zeros are allowed, and it is not normalised.
+            A Series is aligned by its index.
+        log_prior: its logarithm, in its place, for weights beyond the range of float64.
     """
-    numbers, names = read_features(features)
-    table = build_table(numbers, prior, names)
+    numbers, labels = read_features(features)
+    arrays = numbers, read_prior(features, len(numbers), prior, log_prior)
+    if jax.sharding.get_abstract_mesh().explicit_axes:  # whose types cannot place a sum over rows
+        arrays = jax.sharding.reshard(arrays, PartitionSpec())
+    table = build_table(*arrays, labels, anneals=log_prior is not None)
     with jax.ensure_compile_time_eval():
         if is_traced(table) or table.active.all():
             return table
@@ -136,32 +162,51 @@ def from_table(features: Any, prior: Any = None) -> Table:
     return eqx.tree_at(lambda t: (t.features, t.active, t.columns), table, changes)
 
 
-def build_table(features: Any, prior: Any, names: tuple[Any, ...] | None = None) -> Table:
-    """As `from_table`, but redundant columns keep their places, which saves a copy."""
+def build_table(
+    features: Any,
+    log_prior: Array,
+    labels: Labels | None = None,
+    errors: Array | None = None,
+    anneals: bool = False,
+) -> Table:
+    """As `from_table`, but redundant columns keep their places, which saves a copy.
+
+    A column whose target has one of these `errors` is not redundant, whatever it holds.
+    """
+    rows, names = labels or Labels()
     with jax.ensure_compile_time_eval():
         table = _private_copy(features)
         dim, shards = table.shape[1], tables.row_shards(table)
         table = table if dim else jnp.zeros((len(table), 1))
-        log_prior, used = _read_prior(prior, len(table))
+        log_prior, peak, used = _below_peak(log_prior)
         low, high = tables.column_ranges(lax.stop_gradient(table), used, shards)
         if not is_traced(low) and not (finite := np.isfinite(np.asarray(high - low))).all():
             column = int(np.argmin(finite))
-            row = int(jnp.argmax(used * ~jnp.isfinite(table[:, column])))
-            raise DomainError(f"In row {row}, {_label(names, column)} is {table[row, column]}.")
+            size = jnp.nan_to_num(jnp.abs(table[:, column]), nan=jnp.inf, posinf=jnp.inf)
+            row = int(jnp.argmax(jnp.where(used > 0, size, 0)))
+            name = row if rows is None else rows[row : row + 1].tolist()[0]
+            raise DomainError(
+                f"In row {name!r}, {_label(names, column)} is {table[row, column]}. Correct it, "
+                "drop the row, or give it the prior 0."
+            )
 
         table, origin, scale = _rescale(table, used, low, high)
         frame, active = Frame(scale, 1 / scale, origin), jnp.ones(len(scale))
         if is_traced(table) or not tables.clearly_independent(table, used):
             noise = EPS * jnp.maximum(-low, high) / scale
-            basis = tables.find_basis(lax.stop_gradient(table), used, noise, shards)
-            whiten = is_traced(table) or bool(basis.collinear)
+            blur = jnp.zeros(len(scale)) if errors is None or not dim else errors / scale
+            basis = tables.find_basis(*lax.stop_gradient((table, used, noise, blur)), shards)
+            whiten = is_traced((table, basis)) or bool(basis.collinear)
             frame, forward = _reduced_frame(basis, origin, scale, dim)
             table, active = table @ forward if whiten else table, basis.kept.astype(float)
-        return Table(table, log_prior, active, frame, low[:dim], high[:dim], names, shards)
+        return Table(
+            table, log_prior, peak, active, frame, low[:dim], high[:dim], names, shards, anneals
+        )
 
 
-def read_features(features: Any) -> tuple[Any, tuple[Any, ...] | None]:
-    """As a matrix of floats, not copied if it is one, and the names of its columns."""
+def read_features(features: Any) -> tuple[Any, Labels]:
+    """As a matrix of floats, not copied if it is one, and its labels."""
+    rows = row_labels(features)
     names = tuple(features.columns) if hasattr(features, "columns") else None
     if names is not None:
         for column, (_, values) in enumerate(features.items()):
@@ -174,7 +219,7 @@ def read_features(features: Any) -> tuple[Any, tuple[Any, ...] | None]:
     features = as_numbers(features, "features", copy=False)
     if features.ndim not in (1, 2) or not len(features):
         raise UsageError(f"features needs a row for each state, but has shape {features.shape}.")
-    return features[:, None] if features.ndim == 1 else features, names
+    return features[:, None] if features.ndim == 1 else features, Labels(rows, names)
 
 
 def _private_copy(features: Any) -> Array:
@@ -186,20 +231,39 @@ def _private_copy(features: Any) -> Array:
     return jax.device_put(features, may_alias=False)
 
 
-def _read_prior(prior: Any, rows: int) -> tuple[Array, Array]:
-    prior = jnp.ones(rows) if prior is None else as_float64(prior, "prior")
-    if prior.shape != (rows,):
-        raise UsageError(f"The table has {rows} rows, but the prior has shape {prior.shape}.")
-    log_prior, used, valid = _log_and_support(prior)
-    if not is_traced(valid) and not valid:
-        raise DomainError("The prior must be finite and not negative, and positive somewhere.")
-    return log_prior, used
+def read_prior(features: Any, rows: int, prior: Any, log_prior: Any) -> Array:
+    """The log of the prior, from whichever was given."""
+    if prior is not None and log_prior is not None:
+        raise UsageError("Give either prior or log_prior, not both.")
+    name, given = ("prior", prior) if log_prior is None else ("log_prior", log_prior)
+    with jax.ensure_compile_time_eval():
+        given = jnp.ones(rows) if given is None else aligned(given, features, name)
+        given = as_float64(given, name)
+        if given.shape != (rows,):
+            raise UsageError(f"The table has {rows} rows, but the {name} has shape {given.shape}.")
+        logs, valid = _checked_logs(given, name == "prior")
+        if not is_traced(valid) and not valid:
+            raise DomainError(
+                "The prior must be finite and not negative, and positive somewhere. For weights "
+                "that overflow, give their logarithms as log_prior."
+                if name == "prior"
+                else "log_prior must hold numbers or -inf, and not only -inf."
+            )
+    return logs
+
+
+@partial(jax.jit, static_argnums=1)
+def _checked_logs(given: Array, take_logs: bool) -> tuple[Array, Array]:
+    if take_logs:
+        given = jnp.where(given == 0, -jnp.inf, jnp.log(jnp.where(given == 0, 1, given)))
+    return given, jnp.all(given < jnp.inf) & jnp.any(given > -jnp.inf)
 
 
 @jax.jit
-def _log_and_support(prior: Array) -> tuple[Array, Array, Array]:
-    log_prior = jnp.where(prior == 0, -jnp.inf, jnp.log(jnp.where(prior == 0, 1, prior)))
-    return log_prior, (prior > 0).astype(float), jnp.all(log_prior < jnp.inf) & jnp.any(prior > 0)
+def _below_peak(log_prior: Array) -> tuple[Array, Array, Array]:
+    """log_prior less its greatest entry; that entry; and 1 for each row that has any weight."""
+    peak = lax.stop_gradient(log_prior.max())
+    return log_prior - peak, peak, (log_prior > -jnp.inf).astype(float)
 
 
 @partial(jax.jit, donate_argnums=0)

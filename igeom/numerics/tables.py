@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import qr, solve_triangular
 from jax.scipy.sparse.linalg import cg
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from igeom.numerics.batching import spread_of
 from igeom.numerics.linalg import irregular
 
 WIDE = 1000  # with more columns than this, no matrix of their products is formed unless it must be
@@ -20,6 +22,38 @@ def row_shards(table: Array) -> int:
     if isinstance(table, jax.core.Tracer):
         return 1
     return len(table) // table.sharding.shard_shape(table.shape)[0]
+
+
+def with_automatic_axes(job: Callable[..., Any], table: Any, *others: Any) -> Any:
+    """job(table, *others), with the compiler to place its sums even if a mesh's axes are explicit.
+
+    The results return to that mesh. The first has the table's rows along its last axis.
+    """
+    arguments = table, *others
+    spread, rows = spread_of(arguments, 0), spread_of(table, 0)
+    if spread is None or not spread.mesh.explicit_axes:
+        return job(*arguments)
+    whole = NamedSharding(spread.mesh, PartitionSpec())
+
+    def moved(array: Any, mesh: Mesh) -> Any:
+        spec = getattr(array.sharding, "spec", PartitionSpec())
+        return jax.device_put(array, NamedSharding(mesh, spec))
+
+    if any(isinstance(array, jax.core.Tracer) for array in arguments):
+        if jax.sharding.get_abstract_mesh().empty and not isinstance(table, jax.core.Tracer):
+            return job(*arguments)  # nothing has tied the traced values to the mesh
+        with jax.sharding.use_abstract_mesh(spread.mesh.abstract_mesh):
+            results = jax.jit(jax.sharding.auto_axes(job, out_sharding=PartitionSpec()))(*arguments)
+        place = jax.sharding.reshard
+    else:
+        automatic, place = Mesh(spread.mesh.devices, spread.mesh.axis_names), jax.device_put
+        with jax.core.eval_context(), jax.set_mesh(automatic):
+            results = job(*(moved(a, automatic) if isinstance(a, Array) else a for a in arguments))
+    (first, *rest), tree = jax.tree.flatten(results)
+    by_rows = whole.update(spec=PartitionSpec(*[None] * (first.ndim - 1), rows and rows.axes))
+    return jax.tree.unflatten(
+        tree, [place(first, by_rows), *(place(array, whole) for array in rest)]
+    )
 
 
 def fold_rows(
@@ -51,9 +85,10 @@ def scatter_matrix(table: Array, weights: Array, centre: Array, shards: int) -> 
 
 @partial(jax.jit, static_argnums=2)
 def column_ranges(table: Array, used: Array, shards: int) -> tuple[Array, Array]:
-    """The least and the greatest entry of each column, among the `used` rows. A NaN spreads."""
+    """The least and the greatest entry of each column, among `used` rows. A NaN counts as inf."""
 
     def add(total: tuple[Array, Array], rows: Array, used: Array) -> tuple[Array, Array]:
+        rows = jnp.where(jnp.isnan(rows), jnp.inf, rows)  # XLA's min and max may skip a NaN
         low = jnp.min(jnp.where(used[:, None] != 0, rows, jnp.inf), axis=0)
         high = jnp.max(jnp.where(used[:, None] != 0, rows, -jnp.inf), axis=0)
         return jnp.minimum(total[0], low), jnp.maximum(total[1], high)
@@ -95,9 +130,12 @@ class Basis(NamedTuple):
     collinear: Array  # whether the kept columns are nearly dependent
 
 
-@partial(jax.jit, static_argnums=3)
-def find_basis(table: Array, used: Array, noise: Array, shards: int) -> Basis:
-    """By QR with pivoting. `noise` is the rounding in each column's entries."""
+@partial(jax.jit, static_argnums=4)
+def find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Basis:
+    """By QR with pivoting. `noise` is the rounding in each column's entries.
+
+    Each column is taken with an independent error of this size added, which frees it of relations.
+    """
     width, shares = table.shape[1], used / used.sum()
     means = shares @ table
 
@@ -105,7 +143,7 @@ def find_basis(table: Array, used: Array, noise: Array, shards: int) -> Basis:
         weighted = jnp.sqrt(shares)[:, None] * jnp.insert(rows - means, 0, 1, axis=1)
         return jnp.linalg.qr(jnp.concatenate([triangle, weighted]), mode="r")
 
-    triangle = fold_rows(add, jnp.zeros((width + 1,) * 2), table, shares, shards)[1:, 1:]
+    triangle = fold_rows(add, jnp.diag(jnp.insert(errors, 0, 0)), table, shares, shards)[1:, 1:]
     spread = jnp.linalg.norm(triangle, axis=0)
     unit = jnp.where(spread > 0, spread, 1)
     # The slight taper breaks ties so that, of equal columns, the later ones are dropped.

@@ -124,6 +124,11 @@ def test_public_censuses(census_file, name, options, state):
     close([census.S, census.N, census.E or 0], state)
 
 
+def test_the_first_hectare_of_bci(census_file):
+    census = read_census(census_file("bci_plot_by_species.csv"), only={"site": 1})
+    assert (census.S, census.N) == (93, 448)
+
+
 def test_portal_by_year_shares_one_energy_unit(census_file):
     census = read_census(census_file("portal_surveys_1990_2002.csv"), by="year")
     table = ig.mete.fit_groups(census).set_index("year").loc[[1990, 1997, 2002]]
