@@ -18,14 +18,18 @@ from igeom.core.errors import Status
 from igeom.core.family import Family
 from igeom.numerics.convex import Curvature, Derivatives, Outcome, Problem
 from igeom.numerics.inversion import invert_gradient
-from igeom.numerics.linalg import Factor, Matrix, Root
+from igeom.numerics.linalg import Factor, Matrix, Root, factor
 from igeom.numerics.walls import Walls, faces, none_yet
 
 _MARGIN = 1e-3  # in nats: how far the objective must pass the least entropy to prove anything
 
 
 def hessian_of(family: Family, x: Array) -> Factor:
-    return _expand(family, x)[2].factor()
+    matrix = family.derivatives(x)[2]
+    if (rooted := root_derivatives(family, x)) is None:
+        return factor(matrix)
+    # The matrix is kept as it is, since the derivatives of a singular one's root are not finite.
+    return Root(rooted[2]).factor()._replace(matrix=matrix)
 
 
 def root_derivatives(family: Family, x: Array) -> Derivatives | None:
@@ -33,10 +37,14 @@ def root_derivatives(family: Family, x: Array) -> Derivatives | None:
 
 
 def walls_of(family: Family) -> Walls | None:
-    """The walls of the family's domain, if they are known."""
+    """The known walls at which the family may not be steep.
+
+    A barrier costs time, so igeom's own distributions are taken to be steep unless they give walls.
+    """
     if hasattr(family, "walls") and (walls := family.walls()) is not None:
         return walls
-    if isinstance(box := family.domain, Box):
+    steep = not family.written_by_user and family.event_shape is not None
+    if not steep and isinstance(box := family.domain, Box):
         return faces(*jnp.broadcast_arrays(box.lower, box.upper, family.start)[:2])
     return None
 
@@ -74,9 +82,7 @@ def invert(
 
 
 def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
-    # A barrier costs time, and igeom's own distributions are steep unless they say otherwise.
-    steep = not (family.written_by_user or hasattr(family, "walls") or family.event_shape is None)
-    walls = walls_of(family) if by_newton and not steep else None
+    walls = walls_of(family) if by_newton else None
     if unknown := by_newton and walls is None and family.written_by_user:
         walls = none_yet(len(y))
     return Problem(

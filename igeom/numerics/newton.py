@@ -37,7 +37,7 @@ class _State(NamedTuple):
     drift: Array  # over the last step that was tried without a search
     steps: Array  # -1 until the start has been measured
     futile: Array
-    crawled: Array  # steps in a row that did not halve a small residual, with a wall in play
+    crawled: Array  # slow steps in a row
     coolings: Array
     refuted: Array  # by a separating direction, or by the objective's lower bound
     solved: Array
@@ -65,50 +65,36 @@ def newton(problem: Problem, start: Array, max_steps: int, hopeless: Array) -> A
 
 
 def _advance(problem: Problem, hopeless: Array, state: _State) -> _State:
+    """Try one step, take it if it does well, and see whether the solve has ended."""
     old, first, searching = state.at, state.steps < 0, state.searching
-    longest = state.longest if problem.walls_unknown else LONGEST
-    found = search(problem, old, longest, searching & ~state.ended)
-    length, step = found.length, old.miss.step
-    x = once(old.x + jnp.where(searching, length * step, step + old.miss.wobble))
-    barrier, cooled = old.barrier, jnp.array(False)
-    if barrier is not None:
-        turn_on = partial(_barrier_after, problem, old, barrier, found, x)
-        barrier = _if_any(length < 1, turn_on, barrier)
-        cooled = (state.crawled == _CRAWL) & jnp.all(barrier.walls.slack(_COOLING * old.x) > 0)
-        x, barrier = jnp.where(cooled, _COOLING * old.x, x), barrier.at_full_weight(cooled)
+    x, found, barrier, cooled = _propose(problem, state)
     new = _look(problem, x, barrier)
 
-    drift = old.hessian.drift(new.hessian)
     defined = problem.inside(x) & jnp.isfinite(new.f)
     comparable = defined & ~cooled & jnp.all(old.hessian.scale > TINY**0.5)
-    drift = jnp.where(comparable, drift, jnp.inf)
+    drift = jnp.where(comparable, old.hessian.drift(new.hessian), jnp.inf)
     steady = ~first & (drift <= MAX_DRIFT)
-    safe, ideal = judge(problem, old, x, length, new.f, dot(new.gradient, step))
+    safe, ideal = judge(problem, old, x, found.length, new.f, dot(new.gradient, old.miss.step))
     # The search sees no Hessian, and one that is not convex belongs to another branch of f.
     sound = _is_sound(new.hessian) | ~_is_sound(old.hessian) if problem.walls_unknown else True
     taken = first | (sound & jnp.where(cooled, defined, searching | steady | safe))
     taken, steady, ideal = once((taken, steady, ideal))
     at: Position = _choose(taken, new, old)
 
-    miss, tested, blocked = at.miss, steady & ~searching, jnp.array(False)
-    crawled = state.crawled
+    tested, blocked, crawled = steady & ~searching, jnp.array(False), state.crawled
     if barrier is not None and at.barrier is not None:
-        slow = (old.miss.residual / 2 < miss.residual) & (miss.residual < 1)
-        slow &= (barrier.weight > 0) | barrier.approached(old.x, x)
-        slow &= (at.barrier.weight == barrier.weight) & (state.coolings < _MOST_COOLINGS)
-        crawled = jnp.where(taken, slow * (crawled + 1), crawled) * (crawled < _CRAWL)
         tested &= barrier.weight == 0
         blocked = at.barrier.least_give < CONCLUSIVE
-    pressed = ~miss.acceptable & (length * old.miss.residual**2 < EPS)
-    blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < HOPELESS_INFLATION)
-    wasted = jnp.where(taken, pressed | blurred, searching)
-    futile = state.futile + jnp.where(length == 0, _PATIENCE // 2, wasted)
-    futile += (state.refuted & found.walled) * (_PATIENCE // 4)
-    lost = ~jnp.isfinite(miss.residual) | (futile > _PATIENCE)
-    too_low = at.f - dot(at.x, problem.target) < problem.lowest
+        slow = _is_slow(old, at, barrier) & (at.barrier.weight == barrier.weight)
+        slow &= state.coolings < _MOST_COOLINGS
+        crawled = jnp.where(taken, slow * (crawled + 1), crawled) * (crawled < _CRAWL)
+    futile = state.futile + _futility(state, at.miss, found, taken)
+    lost = ~jnp.isfinite(at.miss.residual) | (futile > _PATIENCE)
+
     origin = _choose(first, Origin(x, new.hessian.scale, new.miss.inflation), state.origin)
     curvature = at.hessian.along(at.x - origin.x)
     separated = separates(problem, origin, at.x, at.gradient, curvature, state.refuted)
+    too_low = at.f - dot(at.x, problem.target) < problem.lowest
     return _State(
         at,
         origin,
@@ -120,9 +106,41 @@ def _advance(problem: Problem, hopeless: Array, state: _State) -> _State:
         crawled=crawled,
         coolings=state.coolings + cooled,
         refuted=too_low | separated,
-        solved=tested & is_solution(miss, drift),
-        ended=hopeless | (tested & miss.acceptable) | lost | too_low | blocked,
+        solved=tested & is_solution(at.miss, drift),
+        ended=hopeless | (tested & at.miss.acceptable) | lost | too_low | blocked,
     )
+
+
+def _propose(problem: Problem, state: _State) -> tuple[Array, Found, Barrier | None, Array]:
+    """The next x, the search that chose it, the barrier to use there, and whether x was cooled.
+
+    A step without a search also takes the wobble, so that its drift serves for the final test.
+    """
+    old, step = state.at, state.at.miss.step
+    longest = state.longest if problem.walls_unknown else LONGEST
+    found = search(problem, old, longest, state.searching & ~state.ended)
+    x = once(old.x + jnp.where(state.searching, found.length * step, step + old.miss.wobble))
+    if old.barrier is None:
+        return x, found, None, jnp.array(False)
+    turn_on = partial(_barrier_after, problem, old, old.barrier, found, x)
+    barrier = _if_any(found.length < 1, turn_on, old.barrier)
+    cooled = (state.crawled == _CRAWL) & jnp.all(barrier.walls.slack(_COOLING * old.x) > 0)
+    return jnp.where(cooled, _COOLING * old.x, x), found, barrier.at_full_weight(cooled), cooled
+
+
+def _is_slow(old: Position, new: Position, barrier: Barrier) -> Array:
+    """True if a step failed to halve a small residual, with a wall in play."""
+    slow = (old.miss.residual / 2 < new.miss.residual) & (new.miss.residual < 1)
+    return slow & ((barrier.weight > 0) | barrier.approached(old.x, new.x))
+
+
+def _futility(state: _State, miss: Miss, found: Found, taken: Array) -> Array:
+    """How much of the solver's patience a step uses up."""
+    pressed = ~miss.acceptable & (found.length * state.at.miss.residual**2 < EPS)
+    blurred = (miss.residual <= 8 * miss.floor) | ~(miss.inflation < HOPELESS_INFLATION)
+    wasted = jnp.where(taken, pressed | blurred, state.searching)
+    run_away = state.refuted & found.walled  # as far as f can be computed
+    return jnp.where(found.length == 0, _PATIENCE // 2, wasted) + run_away * (_PATIENCE // 4)
 
 
 def _look(problem: Problem, x: Array, barrier: Barrier | None) -> Position:
@@ -145,7 +163,8 @@ def _barrier_after(
     if problem.walls_unknown:
         beyond = 2 * found.length * old.miss.step
         known = jnp.any(barrier.walls.slack(old.x + beyond) <= 0)
-        new = found.walled & ~known & (found.length * old.miss.residual < NEAR)
+        cut_short = (found.length < 1) & (found.length * old.miss.residual < NEAR)
+        new = cut_short & found.walled & ~known
         normal, bound = find_wall(problem.defined, old.x, beyond, old.hessian.scale, new)
         new &= bound > dot(normal, x)
         walls = _choose(new, barrier.walls.adding(normal, bound), barrier.walls)
