@@ -27,7 +27,7 @@ VELOCITY_TOLERANCE = 30 * TOLERANCE  # a velocity is a difference, so it has mor
 SOLVED_FLOOR = 1e-12  # in standard deviations: what a point that was solved for may be off by
 _EVEN_METRIC = 0.5  # if it changes less than this along the chord, no other route can be shorter
 _SPOILING = 1e-3  # rounding that is this share of a tolerance can keep fine chains from agreeing
-_SWAMPING = 1e-4  # rounding that could pass for an edge
+_SWAMPING = 1e-4  # relative rounding along a way by the edge, past which its bound is no bound
 
 
 class Connection(NamedTuple):
@@ -180,24 +180,19 @@ def judge(family: Family, found: Connection, with_velocities: bool, solved: bool
     (y_ends, y_inside), (g_ends, g_inside) = (
         ((part[0] + part[4]) / 2, jnp.median(part[1:4])) for part in (gradient, metric)
     )
-    effect = jnp.where(found.by_series > 0, (g_ends + g_inside) / 4, y_ends + y_inside)
+    # A length takes half of each error, and the blur overstates one by a factor of 3 or more.
+    effect = jnp.where(found.by_series > 0, (g_ends + g_inside) / 8, (y_ends + y_inside) / 3)
     kept = (effect <= TOLERANCE) | (length == 0)
     if solved:
         kept &= y_ends * length <= TOLERANCE * length + SOLVED_FLOOR
     if with_velocities:
         kept &= g_ends <= VELOCITY_TOLERANCE
 
+    # A path that failed may have failed by rounding, which can even pass for an edge.
     suspect = (gradient.max() > _SPOILING * TOLERANCE) | (metric.max() > VELOCITY_TOLERANCE)
-    swamped = jnp.maximum(y_ends + y_inside, jnp.minimum(g_ends, g_inside)) > _SWAMPING
-    spoiled = jnp.select(
-        [
-            status == int(Status.OK),
-            status == int(Status.NO_GEODESIC),
-            status == int(Status.SINGULAR),
-        ],
-        [~kept, suspect, False],
-        swamped,
-    )
+    swamped = (y_ends > TOLERANCE) | (g_ends > VELOCITY_TOLERANCE) | (y_inside > _SWAMPING)
+    cases = {Status.OK: ~kept, Status.NO_GEODESIC: suspect, Status.SINGULAR: jnp.array(False)}
+    spoiled = jnp.select([status == int(case) for case in cases], list(cases.values()), swamped)
     return jnp.where(spoiled, int(lost_digits(family)), status)
 
 
