@@ -126,7 +126,7 @@ def relax(
         step_size = jnp.where(opening, taken, jnp.where(going(state), step_size, tried))
         # A fine chain may never settle: it creeps towards an edge, or rounding jostles it.
         creeping = taken & (reading.merit > (1 - _CREEP) * state.reading.merit)
-        idle = creeping & (reading.singular | (state.sweeps >= _PATIENCE))
+        idle = creeping & ((reading.singular & (tried == 1)) | (state.sweeps >= _PATIENCE))
         idle |= ~taken & (step_size < _CREEP)
         spent = (state.sweeps >= most_sweeps) | (idle & (clock.links > _COARSE_LINKS))
         step_size = jnp.where(spent, 0, step_size)

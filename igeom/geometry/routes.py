@@ -19,17 +19,20 @@ from igeom.geometry.refining import STATIONS, TOLERANCE, Problem, Route, no_rout
 from igeom.numerics.batching import in_any_row, select
 from igeom.numerics.linalg import MAX_INFLATION, dot, factor, irregular, matvec
 
-_ORIGINS = np.array([4, 2, 6]) * (STATIONS - 1) // 8  # the stations from which rays set out
-_MOST_AXES = 3  # directions across the route, each of which is tried both ways
-_REACH = 0.6  # of a ray, as a share of the route's length; a shorter path stays within a half
+_ORIGINS = np.array([4, 2, 6, 4]) * (STATIONS - 1) // 8  # the stations from which rays set out
+# How far those go, as a share of the route's length. A shorter path stays within a half, and that
+# far is enough to see its curvature. But a ray is no geodesic, so it needs more to come to an edge.
+_REACHES, _LOOKOUT = np.array([2, 2, 2, 0.6]), 0.6
+_MOST_AXES = 2  # directions across the route at each origin, each of which is tried both ways
 _STRIDE = 0.25  # of one step of a ray, likewise
-_ARRIVED = 0.01  # a step this short, likewise, has come to the edge
+_ARRIVED = 0.002  # a step this short, likewise, has come to the edge
 _MOST_DISTORTION = 8  # of the metric, over one step of a ray
-_MOST_STRIDES = 30
+_MOST_STRIDES = 40
 _FOCUSING = 1  # curvature times squared length. Geodesics meet at pi^2, but rays may miss the peak.
 _RIVAL_LINKS = 32  # a coarser chain slides back from the edge, which repels its members
 _SAME_LENGTH, _SAME_VELOCITY = 1e-6, 1e-3  # relative gaps at which two routes are one
 _TRUSTED_LINKS = 128  # from here on, the trend of a route by the edge can be read
+_SLACK_LINKS = 8  # by this many links' length, a chain by the edge may yet shorten
 _BOUNDING_LINKS = 512  # a route that still meets the edge here will not be resolved
 
 
@@ -110,7 +113,8 @@ def _is_decided(route: Route, links: Array, choice: Choice) -> Array:
     geodesic, detour = choice
     length = jnp.where(geodesic.resolved, jnp.sqrt(lax.stop_gradient(geodesic.energy)), jnp.inf)
     readable = (links >= _TRUSTED_LINKS) | (~route.meets_edge & (route.length_error < jnp.inf))
-    beaten = readable & (route.least > jnp.minimum(length, detour.bound))
+    least = route.least * jnp.where(route.meets_edge, 1 - _SLACK_LINKS / links, 1)
+    beaten = readable & (least > jnp.minimum(length, detour.bound))
     # Once a way by the edge is known to be the shorter, finer chains only tighten the bound.
     proved = jnp.minimum(route.bound, detour.bound) < length
     enough = jnp.where(detour.bound < length, _TRUSTED_LINKS, _BOUNDING_LINKS)
@@ -150,7 +154,8 @@ class _Ray(NamedTuple):
 def _scout(family: Family, route: Route, index: Array, wanted: Array) -> _Ray:
     """Ray number `index`. It leaves the route at right angles, and is straight in x."""
     side, origin, axis = index % 2, index // 2 % len(_ORIGINS), index // (2 * len(_ORIGINS))
-    station, length = jnp.asarray(_ORIGINS)[origin], route.bound
+    station, farthest = jnp.asarray(_ORIGINS)[origin], jnp.asarray(_REACHES)[origin]
+    length = route.bound
     start, along = (
         route.stations[station],
         route.stations[station + 1] - route.stations[station - 1],
@@ -187,7 +192,8 @@ def _scout(family: Family, route: Route, index: Array, wanted: Array) -> _Ray:
             curvature=jnp.fmax(ray.curvature, curvature),
         )
         new = select(inside & (gentle | setting_out), moved, ray._replace(step=ray.step / 3))
-        going = (new.travelled < _REACH * length) & (new.step * new.speed > _ARRIVED * length)
+        reach = jnp.where(new.curvature * length**2 > _FOCUSING, farthest, _LOOKOUT)
+        going = (new.travelled < reach * length) & (new.step * new.speed > _ARRIVED * length)
         new = new._replace(strides=ray.strides + 1, going=going & (ray.strides < _MOST_STRIDES))
         return select(ray.going, new, ray), direction
 
