@@ -12,6 +12,7 @@ from jax import Array, lax
 from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
 from igeom.core.calls import Partly, attempt, call, check_points, first_row, raise_for
 from igeom.core.draws import are_held, without_derivative
+from igeom.core.edges import approach, infinite_terms
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import locate
@@ -136,11 +137,17 @@ def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Ar
         (theta, observation), psi = moved, family.potential(moved[0])[None]
     t, base = jnp.where(inside, family.statistics(observation), 0), jnp.where(inside, base, 0)
     infinite = jnp.isinf(t)
-    limit = _infinite_terms(theta, t) + jnp.where(jnp.isinf(base), base, 0)
+    limit = infinite_terms(theta, t) + jnp.where(jnp.isinf(base), base, 0)
+    slopes = infinite_terms(theta - lax.stop_gradient(theta), t)  # 0, with limit's derivative
     t, base = jnp.where(infinite, 0, t), jnp.where(jnp.isinf(base), 0, base)
     value = base + dot(theta, t) - psi[0]
+    if row.size == 1:
+        total = approach(family, theta, observation, jnp.isnan(limit))
+        limit = jnp.where(
+            jnp.isnan(limit), total - lax.stop_gradient(value + psi[0]) + slopes, limit
+        )
 
-    exact = ~inside | (limit != 0)
+    exact = ~inside | ~jnp.isfinite(limit)
     precise = exact | keeps_digits(value, base, dot(jnp.abs(theta), jnp.abs(t)) + jnp.abs(psi[0]))
     error = jnp.where(exact, 0, dot(errors[:-1], jnp.abs(t)) + errors[-1])
     # XLA reads a subnormal number as 0, which would put it on an edge that it is only near.
@@ -153,16 +160,6 @@ def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Ar
         require(precise, Status.IMPRECISE),
     )
     return Partly(value, jnp.where(inside, limit, -jnp.inf)), status
-
-
-def _infinite_terms(theta: Array, t: Array) -> Array:
-    """The sum of theta_i t_i over the infinite t_i, in which 0 times infinity is 0.
-
-    Infinity is applied as two vast factors. So the derivative in theta_i is infinite too, while
-    the others, and those of a row that the caller masks, meet no NaN.
-    """
-    vast = jnp.where(jnp.isinf(t), jnp.finfo(float).max, 0)
-    return jnp.sum(jnp.where(t > 0, theta * vast, -theta * vast) * vast)
 
 
 def _sample(

@@ -67,7 +67,7 @@ def test_a_subnormal_number_is_not_taken_for_the_edge():
 
 
 def test_a_fit_refuses_data_on_an_edge():
-    with pytest.raises(ig.DomainError, match=r"edge|Observation 1"):
+    with pytest.raises(ig.DomainError, match="edge of the support"):
         ig.fit(get("gamma"), [1, 0] + [3] * 38)
 
 
@@ -84,6 +84,27 @@ class Coin(ig.Family):
 
     def log_base(self, observation):
         return jnp.zeros(())
+
+
+class GeneralisedInverseGaussian(ig.Family):
+    """Its base measure 1 / x is infinite at 0, and so are two statistics. Any psi will do."""
+
+    start, event_shape = np.array([1.0, -1, -1]), ()
+
+    def potential(self, x):
+        return jnp.sum(x**2)
+
+    def statistics(self, observation):
+        return jnp.array([jnp.log(observation), observation, 1 / observation])
+
+    def log_base(self, observation):
+        return jnp.where(observation >= 0, -jnp.log(observation), -jnp.inf)
+
+
+def test_infinite_terms_of_both_signs_give_their_limit():
+    theta = np.array([[-2, -1, -1], [2, -1, 0], [0.5, -1, 0], [1, -1, 0]])
+    found = ig.log_prob(GeneralisedInverseGaussian(), ig.Natural(theta), 0)
+    close(found, [-np.inf, -np.inf, np.inf, -2])  # x^(theta_0 - 1) exp(theta_2 / x - psi) at 0
 
 
 class TiltedUniform(Coin):
