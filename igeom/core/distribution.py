@@ -12,7 +12,7 @@ from jax import Array, lax
 from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced, show
 from igeom.core.calls import Partly, attempt, call, check_points, first_row, raise_for
 from igeom.core.draws import are_held, without_derivative
-from igeom.core.edges import approach, infinite_terms
+from igeom.core.edges import approach, infinite_slopes, infinite_terms
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import locate
@@ -138,14 +138,12 @@ def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Ar
     t, base = jnp.where(inside, family.statistics(observation), 0), jnp.where(inside, base, 0)
     infinite = jnp.isinf(t)
     limit = infinite_terms(theta, t) + jnp.where(jnp.isinf(base), base, 0)
-    slopes = infinite_terms(theta - lax.stop_gradient(theta), t)  # 0, with limit's derivative
+    slopes = infinite_slopes(theta, t)
     t, base = jnp.where(infinite, 0, t), jnp.where(jnp.isinf(base), 0, base)
     value = base + dot(theta, t) - psi[0]
     if row.size == 1:
         total = approach(family, theta, observation, jnp.isnan(limit))
-        limit = jnp.where(
-            jnp.isnan(limit), total - lax.stop_gradient(value + psi[0]) + slopes, limit
-        )
+        limit = jnp.where(jnp.isnan(limit), total - lax.stop_gradient(value + psi[0]), limit)
 
     exact = ~inside | ~jnp.isfinite(limit)
     precise = exact | keeps_digits(value, base, dot(jnp.abs(theta), jnp.abs(t)) + jnp.abs(psi[0]))
@@ -159,7 +157,7 @@ def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Ar
         within(family, error, PRECISION * (1 + jnp.abs(value))),
         require(precise, Status.IMPRECISE),
     )
-    return Partly(value, jnp.where(inside, limit, -jnp.inf)), status
+    return Partly(value, jnp.where(inside, limit + slopes, -jnp.inf)), status
 
 
 def _sample(

@@ -17,13 +17,21 @@ _STEEP = 0.1  # and one that rounding cannot have caused
 
 
 def infinite_terms(theta: Array, t: Array) -> Array:
-    """The sum of theta_i t_i over the infinite t_i, in which 0 times infinity is 0.
+    """The sum of theta_i t_i over the infinite t_i, with 0 times infinity as 0. No derivative."""
+    return lax.stop_gradient(jnp.sum(jnp.where(jnp.isinf(t) & (theta != 0), theta * t, 0)))
 
-    Infinity is applied as two vast factors. So the derivative in theta_i is infinite too, while
-    the others, and those of a row that the caller masks, meet no NaN.
+
+def infinite_slopes(theta: Array, t: Array) -> Array:
+    """0, with the derivative of that sum in theta.
+
+    Infinity is applied as two vast factors, so that the derivatives in the other entries of theta,
+    and those of a row that the caller masks, meet no NaN.
     """
-    vast = jnp.where(jnp.isinf(t), jnp.finfo(float).max, 0)
-    return jnp.sum(jnp.where(t > 0, theta * vast, -theta * vast) * vast)
+    vast, change = (
+        jnp.where(jnp.isinf(t), jnp.finfo(float).max, 0),
+        theta - lax.stop_gradient(theta),
+    )
+    return jnp.sum(jnp.where(t > 0, change * vast, -change * vast) * vast)
 
 
 def approach(family: Family, theta: Array, edge: Array, needed: Array) -> Array:

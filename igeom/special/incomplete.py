@@ -53,7 +53,7 @@ def _log_lower_series(a: Array, x: Array) -> Array:
     """log P for x <= 1. Every term vanishes with a, so the complement keeps its digits too."""
     k = np.arange(1, _TERMS + 1)
     terms = powers(_TERMS, x)[..., 1:] / np.cumprod(-1.0 * k) * (a[..., None] / (a[..., None] + k))
-    return a * jnp.log(x) - log_rising(1.0, a) + jnp.log1p(jnp.sum(terms, axis=-1))
+    return a * jnp.log(x) - log_rising(jnp.ones_like(a), a) + jnp.log1p(jnp.sum(terms, axis=-1))
 
 
 def _log_tail(a: Array, x: Array) -> Array:
