@@ -1,5 +1,6 @@
 """The solve behind `maxent`: inside what the rows can average to, or on a face of it."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -132,7 +133,7 @@ def _on_face(problem: Problem, target: Array, name: str) -> MaxEnt:
 
 
 def _marked(result: MaxEnt, on_edge: Any) -> MaxEnt:
-    return eqx.tree_at(lambda result: result.on_edge, result, jnp.asarray(on_edge))
+    return replace(result, on_edge=jnp.asarray(on_edge))
 
 
 def _refusal(

@@ -201,6 +201,7 @@ def test_a_normal_prior_and_a_measurement():
         close(found.chi_squared, (s * mean) ** 2, 1e-10)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 10**6))
 def test_errors_give_the_least_kl_and_chi_squared(seed):
@@ -219,6 +220,7 @@ def test_errors_give_the_least_kl_and_chi_squared(seed):
     )
 
 
+@pytest.mark.slow
 def test_errors_by_name_or_in_the_order_of_the_targets():
     frame, targets = pd.DataFrame(DUMMIES, columns=list("abc")), {"c": 0.5, "b": 0.6, "a": 0}
     wanted = stratified([0, 0.6, 0.4])
