@@ -21,6 +21,7 @@ from igeom.core.rounding import PRECISION, reruns, scatter, within
 from igeom.numerics.linalg import EPS, TINY, dot
 
 MAX_DRAWS = 10**9  # numbers in one sample
+_FAINT = 1e-100  # a smaller theta could bring a statistic that overflowed back to a moderate term
 
 
 class _Located(NamedTuple):
@@ -151,9 +152,10 @@ def _log_prob(family: Family, located: _Located, row: Array) -> tuple[Partly, Ar
     # XLA reads a subnormal number as 0, which would put it on an edge that it is only near.
     bits = lax.bitcast_convert_type(row, jnp.int64)
     flushed = jnp.any((bits > 0) & (bits < np.float64(TINY).view(np.int64)))
+    overflowed = jnp.any(infinite & (theta != 0) & (jnp.abs(theta) < _FAINT))
     status = first_failure(
         require(~jnp.isnan(row).any(), Status.NOT_FINITE),
-        require(~(flushed & (limit != 0)) & jnp.isfinite(value), Status.IMPRECISE),
+        require(~(flushed & (limit != 0)) & ~overflowed & jnp.isfinite(value), Status.IMPRECISE),
         within(family, error, PRECISION * (1 + jnp.abs(value))),
         require(precise, Status.IMPRECISE),
     )

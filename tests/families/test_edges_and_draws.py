@@ -66,6 +66,13 @@ def test_a_subnormal_number_is_not_taken_for_the_edge():
         ig.log_prob(get("gamma"), ig.Natural([-0.5, -1]), 1e-320)
 
 
+def test_a_statistic_that_overflows_is_not_taken_for_an_edge():
+    weibull, pareto = get("weibull", shape=200), get("pareto", scale=1e-10)
+    with pytest.raises(ig.DomainError, match="overflows"):
+        ig.log_prob(weibull, weibull.point(scale=34), 35)
+    close(ig.log_prob(pareto, pareto.point(shape=1), 1e300), -610 * np.log(10))  # scale / x^2
+
+
 def test_a_fit_refuses_data_on_an_edge():
     with pytest.raises(ig.DomainError, match="edge of the support"):
         ig.fit(get("gamma"), [1, 0] + [3] * 38)

@@ -113,7 +113,8 @@ class Pareto(Decay):
         return Frame(offset=jnp.log(self.scale))
 
     def statistics(self, observation: Array) -> Array:
-        return jnp.log(observation / self.scale)[None]
+        ratio, logs = observation / self.scale, jnp.log(observation) - jnp.log(self.scale)
+        return jnp.where(ratio < jnp.inf, jnp.log(ratio), logs)[None]
 
     def with_statistic(self, t: Array) -> Array:
         return self.scale * jnp.exp(t)
