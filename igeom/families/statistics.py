@@ -18,7 +18,7 @@ from igeom.core.family import Family
 from igeom.core.functions import capture
 from igeom.core.points import Mean
 from igeom.families.atoms import Nodes, examine_formula, nodes_of
-from igeom.families.supports import Integers, Interval, Range, prepare
+from igeom.families.supports import Integers, Interval, Range, Rim, prepare
 from igeom.numerics import sampling
 from igeom.numerics.convex import Derivatives
 from igeom.numerics.cubature import Integrand, Partition, grid, partition
@@ -31,7 +31,7 @@ _FAR = 3  # in nats: data that the start makes this much less likely than its ow
 
 class FromStatistics(Family):
     integrand: Integrand
-    rim: Walls | None
+    rim: Rim | None
     given_start: Array
     start_mean: Array
     verdict: Array
@@ -53,7 +53,10 @@ class FromStatistics(Family):
         return nodes.atoms, first_failure(nodes.status, examine_formula(self.integrand, x, nodes))
 
     def _nodes(self, theta: Array) -> Nodes:
-        return nodes_of(self.integrand, theta, self._partition(theta))
+        boxes = self._partition(theta)
+        if self.rim is not None:
+            boxes = boxes._replace(divergent=boxes.divergent | self.rim.excludes(theta))
+        return nodes_of(self.integrand, theta, boxes)
 
     def _partition(self, theta: Array) -> Partition:
         return partition(self.integrand, theta, self.boxes, max(4 * self.boxes, 8))
@@ -66,7 +69,7 @@ class FromStatistics(Family):
         return self.verdict
 
     def walls(self) -> Walls | None:
-        return self.rim
+        return None if self.rim is None else self.rim.walls
 
     def guess(self, y: Array) -> Array:
         """The start, heated until it covers the data. Its mean energy grows as its temperature."""
@@ -74,7 +77,7 @@ class FromStatistics(Family):
         heated, suits = self.start / (1 + excess), excess > _FAR
         if self.rim is not None:
             suits &= jnp.all(
-                2 * (1 + excess) * self.rim.slack(heated) >= self.rim.slack(self.start)
+                2 * (1 + excess) * self.rim.walls.slack(heated) >= self.rim.walls.slack(self.start)
             )
         return jnp.where(suits, heated, self.start)
 
@@ -162,14 +165,14 @@ def from_statistics(
         )
     # That context compiles each constant alone, so it is kept for calls from within a jit.
     with jax.ensure_compile_time_eval() if is_traced(start + 0) else nullcontext():
-        integrand, walls, complete = prepare(_Channels(statistics, prior), ranges)
+        integrand, rim, complete = prepare(_Channels(statistics, prior), ranges)
         most = _MOST_BOXES[len(ranges)]
         trial = partition(integrand, start, most, 4 * most)
         verdict = first_failure(
             require(~trial.divergent, Status.BAD_START),
             require(trial.resolved & complete, Status.UNRESOLVED),
         )
-        family = FromStatistics(integrand, walls, start, trial.mean, verdict, scalar, most // 4)
+        family = FromStatistics(integrand, rim, start, trial.mean, verdict, scalar, most // 4)
         return family if is_traced(trial) else replace(family, boxes=_allowance(integrand, trial))
 
 

@@ -16,12 +16,15 @@ from igeom.core.errors import DomainError, UsageError
 from igeom.numerics.axes import REACH, Axis, IntegerAxis
 from igeom.numerics.cubature import Integrand
 from igeom.numerics.landmarks import cut_at, narrow_features, turning_points
+from igeom.numerics.linalg import matvec
 from igeom.numerics.walls import Walls, planes
 
 _NODES = {1: 33, 2: 33, 3: 27}  # on each axis of a box, by the number of axes
 _SUMMED = 2**20  # a support of up to this many points is summed in full
 _LISTED = {1: _SUMMED, 2: 128, 3: 27}  # in a larger one, so is a range of integers up to this long
 _OPENING = {1: 384, 2: 384, 3: 128}  # the most boxes with which a search may open
+_VAST = 1e9  # a statistic that rises by this much towards an end grows like a power
+_OUTGROWN = 0.55  # a half, with room for lower-order terms
 _EVEN_CUTS = np.arcsinh([-16, -9, -4, 0, 4, 9, 16])  # of a single range
 
 
@@ -63,9 +66,20 @@ def _check_ends(support: Range) -> None:
         raise DomainError(f"{support} needs its lower end below its upper end.")
 
 
+class Rim(NamedTuple):
+    """What the ends of the support ask of theta."""
+
+    walls: Walls
+    extrapolated: Array  # the wall is a limit, beyond the last x that the cubature sees
+
+    def excludes(self, theta: Array) -> Array:
+        rounding = 1e-9 * matvec(jnp.abs(self.walls.normals), jnp.abs(theta))
+        return jnp.any(self.extrapolated & (self.walls.slack(theta) < -rounding))
+
+
 class Survey(NamedTuple):
     integrand: Integrand
-    walls: Walls | None  # of the domain of theta; None if the support is finite
+    rim: Rim | None  # None if the support is finite
     complete: Array  # False if there are too many narrow features to give each a node
 
 
@@ -76,8 +90,8 @@ def prepare(channels: Callable[[Array], Array], ranges: tuple[Range, ...]) -> Su
     if summed:
         low, high = jnp.array([axis.span for axis in axes]).T[:, None]
         return Survey(Integrand(channels, axes, low, high, jnp.array(1)), None, jnp.array(True))
-    axes, (low, high, count), walls, complete = _survey(channels, axes)
-    return Survey(Integrand(channels, axes, low, high, count), walls, complete)
+    axes, (low, high, count), rim, complete = _survey(channels, axes)
+    return Survey(Integrand(channels, axes, low, high, count), rim, complete)
 
 
 def _points(part: Range) -> float:
@@ -95,7 +109,7 @@ def _axis(part: Range, count: int, summed: bool) -> Axis:
 @jax.jit
 def _survey(
     channels: Callable[[Array], Array], axes: tuple[Axis, ...]
-) -> tuple[tuple[Axis, ...], tuple[Array, Array, Array], Walls | None, Array]:
+) -> tuple[tuple[Axis, ...], tuple[Array, Array, Array], Rim | None, Array]:
     channels, room = jax.lax.stop_gradient(channels), _OPENING[len(axes)]
     axes = _reaching(channels, axes)
     places, complete = narrow_features(channels, axes, room)
@@ -104,7 +118,7 @@ def _survey(
         places = jnp.concatenate([others[:, None], places])
     low, high, count = cut_at(axes, places, room)
     boxes = low, high, jnp.minimum(count, room)
-    return axes, boxes, _walls(channels, axes), complete & (count <= room)
+    return axes, boxes, _rim(channels, axes), complete & (count <= room)
 
 
 def _reaching(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
@@ -122,7 +136,7 @@ def _reaching(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> tup
     return tuple(reaching)
 
 
-def _walls(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> Walls | None:
+def _rim(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> Rim | None:
     """The integral converges only if its log falls towards each end, which is linear in theta."""
     sides = [
         [0]
@@ -132,13 +146,22 @@ def _walls(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> Walls 
     if not (outwards := list(product(*sides))[1:]):
         return None
 
-    def continuation(u: Array) -> Array:
-        places = [axis.chart(u[k, None]) for k, axis in enumerate(axes)]
-        x, shift, log_slope = (jnp.concatenate(a) for a in zip(*places, strict=True))
-        value, change = jax.jvp(channels, (x,), (shift,))
-        return jnp.where(jnp.isfinite(value), change, jnp.nan).at[-1].add(log_slope.sum())
+    def far_out(outward: Array, share: Array) -> Array:
+        """The channels, with the log of the volume added to the prior, part of the way to a rim."""
+        x, log_volume = [], 0.0
+        for k, axis in enumerate(axes):
+            first = axis.end_points(2)[0][:, 0]
+            last = first + share * (axis.last - first)
+            shortened = eqx.tree_at(lambda axis: axis.last, axis, last)
+            x.append(shortened.chart(np.sinh(REACH) * outward[k, None]).x)
+            log_volume += jnp.abs(outward[k]) * jnp.where(outward[k] > 0, last[1], last[0])
+        return channels(jnp.concatenate(x)).at[-1].add(log_volume)
 
-    rim = np.sinh(REACH) * np.array(outwards)
-    far, nearer = jax.vmap(jax.vmap(continuation))(jnp.array([rim, rim / 2]))
-    rises = (far - nearer) / jnp.max(jnp.abs(far - nearer)[:, :-1], axis=1, keepdims=True)
-    return planes(rises[:, :-1], -rises[:, -1])
+    along = jax.vmap(jax.vmap(far_out, (0, None)), (None, 0))
+    rises = jnp.diff(along(jnp.array(outwards, float), jnp.array([0.25, 0.5, 1])), axis=0)
+    largest = jnp.max(jnp.abs(rises[..., :-1]), axis=-1, keepdims=True)
+    nearer, far = rises / largest
+    # A share that halves as the log of the distance doubles, like n's beside log n!, tends to 0.
+    outgrown = (largest[1] > _VAST) & (jnp.abs(far) < _OUTGROWN * jnp.abs(nearer))
+    far = jnp.where(outgrown, 0, far)
+    return Rim(planes(far[:, :-1], -far[:, -1]), (len(axes) == 1) & outgrown[:, :-1].any(axis=1))

@@ -26,6 +26,8 @@ _HARMLESS = 0.3  # the relative change of any slack that taking the barrier away
 BLOCKED = 1e-3  # a `give` that shows the minimum to be on the edge
 CONCLUSIVE = 1e-10  # one that leaves no room for a steep term to take over nearer the wall
 _FADING = 0.9  # the give of a steep function does not fall by this factor as a wall nears
+_ABRUPT = 0.01  # nor does any by this one, unless the function is merely flat there
+_RUN = 2
 
 
 class Barrier(NamedTuple):
@@ -33,7 +35,8 @@ class Barrier(NamedTuple):
     weight: Array  # 0 while it is off
     reserve: Array  # the most that the weight may be when it is next turned on
     give: Array  # how much of the force on the walls is relieved by going all the way to them
-    least_give: Array  # of those that were still falling
+    falls: Array  # stages in a row at which the give fell as a power of the slack does
+    least_give: Array  # of those that ended a run of falls
 
     def pushes(self, x: Array) -> Array:
         """A row for each wall: the gradient of -log(slack), or 0 while the barrier is off."""
@@ -91,17 +94,19 @@ class Barrier(NamedTuple):
         release = hessian.solve(force)  # how x would move without the barrier
         harmless = jnp.max(jnp.abs(matvec(self.pushes(x), release))) <= _HARMLESS
         give = jnp.where(centred, bare.along(release) / jnp.abs(dot(release, error)), self.give)
-        falling = (give < _FADING * self.give) & ~harmless
+        fell = (_ABRUPT * self.give < give) & (give < _FADING * self.give) & ~harmless
+        falls = jnp.where(centred, fell * (self.falls + 1), self.falls)
         lighter = _LIGHTENING * self.weight
         return Barrier(
             self.walls,
             jnp.where(centred, jnp.where(harmless, 0, lighter), self.weight),
             self.reserve,
             give,
-            jnp.where(falling, jnp.minimum(give, self.least_give), self.least_give),
+            falls,
+            jnp.where(falls >= _RUN, jnp.minimum(give, self.least_give), self.least_give),
         )
 
 
 def barrier_on(walls: Walls) -> Barrier:
     """Off, as it stays in most solves."""
-    return Barrier(walls, *jnp.array([0, _HEAVIEST, jnp.nan, jnp.inf]))
+    return Barrier(walls, *jnp.array([0, _HEAVIEST, jnp.nan, 0, jnp.inf]))

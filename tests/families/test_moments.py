@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from jax.scipy.special import gammaln
+from scipy import special, stats
 
 import igeom as ig
 from tests.support import close
@@ -39,6 +40,17 @@ def test_a_truncated_normal():
     close([law.moment(1), law.moment(2)], means[0], 1e-9)
     # More spread than an exponential; a negative variance; an exponential.
     assert solution.status[1:].tolist() == [ig.Status.UNREACHABLE] * 2 + [ig.Status.ON_EDGE]
+
+
+@pytest.mark.slow
+def test_conway_maxwell_poisson_ends_at_the_geometric_law():
+    family = ig.from_statistics(lambda n: [n, gammaln(n + 1)], ig.Integers(0, np.inf), [0, -1])
+    table = np.c_[np.arange(300), special.gammaln(np.arange(1, 301))]
+    # Nearly a coin; nearly geometric; and a law that is a little wider, which only a cut sum has.
+    theta = np.array([[-3.19228078, -3.0652097], [-1, -0.003], [-1, 0.003]])
+    solution = ig.solve(family, ig.Mean(special.softmax(theta @ table.T, axis=1) @ table))
+    close(solution.point.value[:2], theta[:2], 1e-7)
+    assert solution.status[2] == ig.Status.UNREACHABLE
 
 
 @pytest.mark.slow
