@@ -1,20 +1,16 @@
 import gc
 import json
-import os
-from importlib.metadata import version
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
 import igeom  # noqa: F401  (turns float64 on before any test builds an array)
 
-# The suite's time is nearly all compilation, so it asks for the quickest. Set XLA_FLAGS to any
-# value, even an empty one, to test the code that users get.
-QUICK = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-if version("jaxlib").startswith("0.10."):
-    QUICK += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", QUICK)
+# Tests of numbers run the code that users get. These are about files, words and pictures, and most
+# of their time is compiling, so they do without XLA's optimisation.
+UNOPTIMISED = ("cli", "plot", "test_docs.py", "test_bad_input.py")
 
 gc.set_threshold(100_000)  # tracing makes many objects and few cycles
 
@@ -29,6 +25,21 @@ settings.register_profile(
 settings.load_profile("igeom")
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def compiler(request):
+    """Nothing compiled for one kind of test is kept for the other, and memory maps are freed."""
+    quick = not set(request.path.parts).isdisjoint(UNOPTIMISED)
+    if quick != jax.config.read("jax_disable_most_optimizations") or memory_maps() > 30_000:
+        jax.clear_caches()
+        jax.config.update("jax_disable_most_optimizations", quick)
+
+
+def memory_maps():
+    """Each compiled function holds hundreds, and Linux allows a process 65,530."""
+    maps = Path("/proc/self/maps")
+    return len(maps.read_bytes().splitlines()) if maps.exists() else 0
 
 
 @pytest.fixture

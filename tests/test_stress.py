@@ -1,4 +1,4 @@
-"""Identities on random families, and every public function on bad input."""
+"""Identities on random families."""
 
 import subprocess
 import sys
@@ -13,8 +13,6 @@ from jax.tree_util import Partial
 
 import igeom as ig
 from tests.support import close
-
-KEY, FAMILY, GOOD = jax.random.key(0), ig.families.get("exponential"), ig.Natural([-2.0])
 
 
 def convex(mixture, barrier, scales, theta):
@@ -54,67 +52,6 @@ def test_identities_on_random_families(kind, seed, spread):
     close(*curvatures, 1e-7, 1e-9)
     close(d, d.T)
     assert np.all(d[:, None] <= (d[:, :, None] + d) * (1 + 1e-8))
-
-
-def unary(*functions, arguments=()):
-    return {f.__name__: lambda p, f=f: f(FAMILY, p, *arguments) for f in functions}
-
-
-CALLS = (
-    unary(ig.to_natural, ig.to_mean, ig.to_lagrange, ig.log_partition, ig.free_energy, ig.entropy)
-    | unary(ig.covariance, ig.metric, ig.amari_chentsov, ig.christoffel, ig.riemann, ig.ricci)
-    | unary(ig.scalar_curvature, ig.volume_element, ig.dynamics.drift, ig.dynamics.diffusion)
-    | unary(ig.dynamics.onsager, ig.dynamics.stationary_log_density)
-    | unary(ig.kl, ig.jeffreys, ig.bhattacharyya, ig.hellinger, ig.chernoff, arguments=[GOOD])
-    | unary(ig.distance, ig.geodesic, ig.log, arguments=[GOOD])
-    | unary(ig.cumulant, ig.log_prob, arguments=[3])
-    | unary(ig.exp, ig.dynamics.relax, arguments=[[1.0]])
-    | unary(ig.transport, arguments=[GOOD, [1.0]])
-    | unary(ig.renyi, arguments=[GOOD, 0.5])
-    | unary(ig.e_projection, arguments=[[1.0], 2.0])
-    | {
-        "parameters": FAMILY.parameters,
-        "pairwise_distances": lambda p: ig.pairwise_distances(FAMILY, p),
-        "sample": lambda p: jax.tree.map(jnp.transpose, ig.sample(KEY, FAMILY, p, 3)),
-        "step": lambda p: ig.dynamics.step(KEY, FAMILY, p),
-        "simulate": lambda p: ig.dynamics.simulate(KEY, FAMILY, p, [0.1]).points,
-    }
-)
-OF_SETS = unary(ig.frechet_mean, ig.bregman_centroid) | {
-    "kmeans": lambda p: ig.kmeans(KEY, FAMILY, p, 1),
-    "dynamics.fit": lambda p: ig.dynamics.fit(FAMILY, p, [0, 1]),
-}
-
-
-@pytest.mark.parametrize("name", CALLS | OF_SETS)
-@pytest.mark.slow
-def test_bad_points_are_refused_and_empty_batches_pass(name):
-    function = (CALLS | OF_SETS)[name]
-    for bad in np.nan, np.inf, -np.inf, 0, 1:
-        with pytest.raises(ig.DomainError, match=r"row \(?[01]"):
-            function(ig.Natural([[-1], [bad]]))
-    for wrong in ig.Natural(-np.ones((2, 3))), -np.ones((2, 1)):
-        with pytest.raises(ig.UsageError):
-            function(wrong)
-    if name in CALLS:
-        result = jax.eval_shape(function, ig.Natural(np.zeros((0, 1))))
-        assert {leaf.shape[0] for leaf in jax.tree.leaves(result)} == {0}
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: ig.cumulant(ig.families.get("dirichlet", k=50), ig.Natural(np.zeros(50)), 9),
-        lambda: ig.sample(KEY, FAMILY, GOOD, (10**6, 10**6)),
-        lambda: ig.metric(ig.families.get("dirichlet", k=5000), ig.Natural(np.zeros((2000, 5000)))),
-        lambda: ig.pairwise_distances(FAMILY, ig.Natural(-np.ones((10**5, 1)))),
-        lambda: ig.dynamics.simulate(KEY, FAMILY, GOOD, np.arange(1000), paths=10**8),
-        lambda: ig.mete.goodness_of_fit(KEY, [10**9, 5, 1]),
-    ],
-)
-def test_a_request_too_large_is_refused(call):
-    with pytest.raises(ig.DomainError, match=r"limit|may hold"):
-        call()
 
 
 def test_importing_igeom_loads_no_heavy_library():

@@ -1,5 +1,6 @@
 """Maximum likelihood, which in an exponential family matches the mean statistics."""
 
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -9,11 +10,11 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned, as_rows, common_shape, is_traced, show, split_mask
-from igeom.core.calls import Partly, attempt, first_row
+from igeom.core.calls import Partly, attempt, first_row, signed
 from igeom.core.distribution import event_shape, keeps_digits
 from igeom.core.errors import NO_MEMBER, UNSOLVED, Status, UsageError, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import at_gradient
+from igeom.core.member import at_mean
 from igeom.core.points import Mean, Natural
 from igeom.numerics.linalg import dot
 
@@ -63,7 +64,7 @@ def fit(family: Family, data: Any, weights: Any = None) -> Estimate:
         failure = Status(int(status[index]))
         raise failure.error(where + _explain(family, rows.reshape(count, *event), weights, failure))
     likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
-    return eqx.tree_at(lambda estimate: estimate.log_likelihood, estimate, likelihood)
+    return signed(family, replace(estimate, log_likelihood=likelihood))
 
 
 def _observations(data: Any, weights: Any, event: tuple[int, ...]) -> tuple[Array, Array]:
@@ -92,24 +93,29 @@ def _fit(family: Family, flat: Array, weights: Array) -> tuple[Partly, Array]:
     valid = jnp.all(weights >= 0) & jnp.isfinite(base) & jnp.all(jnp.isfinite(data))
 
     centred, restore = family.centre(data, shares)
-    member = at_gradient(family, _mean_statistics(family, centred, shares))
+    member = at_mean(family, _mean_statistics(family, centred, shares))
     entropy, entropy_status = member.entropy()
-    root = member.hessian().whitener.T / jnp.sqrt(size)  # the estimate's covariance is root root^T
+    hessian, status = member.hessian(), member.point(Natural)[1]
+    if family.written_by_user:
+        status = first_failure(status, member.working_metric(of_means=True)[1])
+    # The estimate's covariance is root root^T, the metric in the means over the size.
+    root = hessian.matrix @ hessian.whitener.T if family.given_by_entropy else hessian.whitener.T
+    root /= jnp.sqrt(size)
 
-    def results(x: Array) -> tuple[Array, dict[str, Array]]:
-        theta = restore(x)
+    def results(centred_theta: Array) -> tuple[Array, dict[str, Array]]:
+        theta = restore(centred_theta)
         everyday = family.to_everyday(theta) if family.everyday else {}
         return family.frame.to_shown(Natural, theta).value, everyday
 
     (theta, parameters), changes = jax.vmap(
-        lambda column: jax.jvp(results, (member.x,), (column,)), in_axes=1, out_axes=(None, 0)
+        lambda column: jax.jvp(results, (member.theta,), (column,)), in_axes=1, out_axes=(None, 0)
     )(root)
     errors = jax.tree.map(lambda change: jnp.sqrt(jnp.sum(change**2, axis=0)), changes)
     spread, likelihood = changes[0].T @ changes[0], size * (base - entropy)
     estimate = Estimate(Natural(theta), errors[0], spread, parameters, errors[1], likelihood, size)
     precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
-    status = first_failure(require(valid, Status.OUTSIDE_DOMAIN), entropy_status)
-    return Partly(estimate, precise), status
+    precise &= entropy_status == int(Status.OK)
+    return Partly(estimate, precise), first_failure(require(valid, Status.OUTSIDE_DOMAIN), status)
 
 
 def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
@@ -130,6 +136,13 @@ def _explain(family: Family, data: Array, weights: Array, failure: Status) -> st
     if outside.any():
         i = int(jnp.argmax(outside))
         return f"Observation {i}, {show(data[i])}, is outside the family's support."
+    terms = jnp.column_stack([jax.vmap(family.statistics)(data), jax.vmap(family.log_base)(data)])
+    if (on_edge := (weights > 0) & ~jnp.isfinite(terms).all(axis=1)).any():
+        i = int(jnp.argmax(on_edge))
+        return (
+            f"Observation {i}, {show(data[i])}, is on the edge of the support, where a statistic "
+            "or the density is infinite. Leave it out, or move it inside."
+        )
     if failure not in UNSOLVED:
         return f"The fit failed: {failure.message}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()

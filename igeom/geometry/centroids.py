@@ -1,5 +1,6 @@
 """The centre of a set of points by KL, and k-means."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -8,15 +9,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.arrays import aligned, as_float64, show
-from igeom.core.calls import call, check_points
+from igeom.core.arrays import show
+from igeom.core.calls import call
 from igeom.core.distribution import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_argument, at_mean, at_theta, locate
 from igeom.core.points import Point
 from igeom.geometry.divergences import member_kl
+from igeom.geometry.sets import call_on_sets, set_size, unpack
 from igeom.numerics import sampling
+from igeom.numerics.batching import largest_array, map_rows
 from igeom.numerics.linalg import matvec
 
 
@@ -27,9 +30,8 @@ def bregman_centroid(
 
     The right centroid averages the means, and the left one the natural parameters.
     """
-    rows = gather(family, points, weights)
-    options = {"kind": type(points), "right": _is_right(side)}
-    return call(_centroid, family, *rows, **options, cost=rows[1].shape[-1])
+    options: Any = {"right": _is_right(side), "cost": set_size(family, points)}
+    return call_on_sets(_centroid, family, points, weights, check=_check_members, **options)
 
 
 class Clusters(eqx.Module):
@@ -54,15 +56,13 @@ def kmeans(
     restarts: int = 8,
 ) -> Clusters:
     """Lloyd's algorithm with Bregman centroids: the best of `restarts` runs from k-means++."""
-    rows = gather(family, points, weights)
-    count = rows[1].shape[-1]
+    count = set_size(family, points)
     if not all(isinstance(n, Integral) and n > 0 for n in (k, restarts)) or k > count:
         raise UsageError(f"k must be an integer from 1 to {count}, and restarts a positive one.")
     keys, generator = split_key(key, ())
-    options = {"kind": type(points), "right": _is_right(side), "generator": generator}
-    centres, labels, inertia = call(
-        _kmeans, family, *rows, keys, k=int(k), restarts=int(restarts), **options, cost=count
-    )
+    options: Any = {"right": _is_right(side), "generator": generator, "cost": count}
+    options |= {"k": int(k), "restarts": int(restarts), "check": _check_members}
+    centres, labels, inertia = call_on_sets(_kmeans, family, points, weights, keys, **options)
     return Clusters(centres, jnp.nan_to_num(labels, nan=-1).astype(int), inertia)
 
 
@@ -72,47 +72,45 @@ def _is_right(side: str) -> bool:
     return side == "right"
 
 
-def gather(family: Family, points: Point, weights: Any) -> tuple[Array, Array]:
-    """For each set, its members' x, y and potential in one row, and their weights."""
-    check_points(family, points)
-    if points.value.ndim < 2 or not points.value.shape[-2] or family.batch_shape:
-        raise UsageError("Give one family, and at least one point, in shape (..., count, dim).")
-    *batch, count, _ = points.value.shape
-    weights = jnp.ones(count) if weights is None else aligned(weights, points.value, "weights")
-    weights = as_float64(weights, "weights")
-    if weights.shape[-1:] != (count,):
-        raise UsageError(f"There are {count} points, but weights has shape {weights.shape}.")
-    members = call(_member_row, family, points)
-    return members.reshape(*batch, count * members.shape[-1]), weights
+def _check_members(family: Family, points: Point) -> None:
+    call(_member_row, family, points)
 
 
 def _member_row(family: Family, p: Point) -> tuple[Array, Array]:
     member = locate(family, p)
-    return _row_of(member), member.status
+    return _row_of(member), member.gradient_status()
 
 
 def _row_of(member: Member) -> Array:
     return jnp.concatenate([member.x, member.y, member.local.potential(member.x)[None]])
 
 
-def unpack(row: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
-    """From one row of `gather`: x, y, the shares of the weight, and their Status."""
-    x, y = jnp.split(row.reshape(len(weights), -1)[:, :-1], 2, axis=1)
-    valid = jnp.all(weights >= 0) & (weights.sum() > 0) & (weights.sum() < jnp.inf)
-    return x, y, weights / weights.sum(), require(valid, Status.BAD_WEIGHTS)
+def _table(family: Family, points: Point) -> tuple[Array, Array]:
+    """A row for each member, with its x, y and potential; and their Status."""
+    size = family.dim * max(family.dim, largest_array(family.potential, family.start))
+    table, statuses = map_rows(
+        partial(_member_row, family), (points,), points.value.shape[:1], size
+    )
+    return table, statuses.max()
 
 
-def _average(family: Family, x: Array, y: Array, shares: Array, right: bool) -> Member:
-    means, thetas = (x, y) if family.given_by_entropy else (y, x)
-    return at_mean(family, shares @ means) if right else at_theta(family, shares @ thetas)
+def _average(
+    family: Family, table: Array, shares: Array, right: bool, measure: bool = True
+) -> Member:
+    x, y = jnp.split(shares @ table[:, :-1], 2)
+    mean, theta = (x, y) if family.given_by_entropy else (y, x)
+    if right:
+        return at_mean(family, mean, measure=measure)
+    return at_theta(family, theta, measure=measure)
 
 
 def _centroid(
     family: Family, row: Array, weights: Array, kind: type[Point], right: bool
 ) -> tuple[Point, Array]:
-    x, y, shares, valid = unpack(row, weights)
-    point, status = _average(family, x, y, shares, right).point(kind)
-    return point, first_failure(valid, status)
+    family, points, shares, valid = unpack(family, row, weights, kind)
+    table, located = _table(family, points)
+    point, status = _average(family, table, shares, right).point(kind)
+    return point, first_failure(located, valid, status)
 
 
 def _kmeans(
@@ -126,8 +124,9 @@ def _kmeans(
     k: int,
     restarts: int,
 ) -> tuple[tuple[Point, Array, Array], Array]:
-    x, y, shares, valid = unpack(row, weights)
-    table = lax.stop_gradient(row.reshape(len(weights), -1))
+    family, points, shares, valid = unpack(family, row, weights, kind)
+    members, located = _table(family, points)
+    table, x = lax.stop_gradient(members), members[:, : len(family.start)]
 
     def divergences(centre: Array) -> Array:
         base, end = (
@@ -136,9 +135,9 @@ def _kmeans(
         step, slope = end[:, : x.shape[1]] - base[:, : x.shape[1]], base[:, x.shape[1] : -1]
         return jnp.maximum(end[:, -1] - base[:, -1] - matvec(step, slope), 0)
 
-    def centre_of(labels: Array, label: Array) -> Member:
+    def centre_of(labels: Array, label: Array, measure: bool = False) -> Member:
         inside = shares * (labels == label)
-        return _average(family, x, y, inside / inside.sum(), right)
+        return _average(family, members, inside / inside.sum(), right, measure)
 
     def run(key: Array) -> tuple[Array, Array]:
         def seed(nearest: Array, key: Array) -> tuple[Array, Array]:
@@ -167,14 +166,15 @@ def _kmeans(
     labels = every[jnp.argmin(inertias)]
 
     def finish(label: Array) -> tuple[Point, Array, Array]:
-        centre = centre_of(labels, label)
+        centre = centre_of(labels, label, measure=True)
         return *centre.point(kind), centre.x
 
-    def cost(point: Array, centre: Array) -> Array:
+    def cost(point: Array, centre: Array) -> tuple[Array, Array]:
         pair = at_argument(family, point), at_argument(family, centre)
-        return member_kl(*(pair if right else pair[::-1]))[0]
+        return member_kl(*(pair if right else pair[::-1]))
 
     centres, statuses, own = jax.vmap(finish)(jnp.arange(k))
-    inertia = weights @ jax.vmap(cost)(x, own[labels])
+    costs, kept = jax.vmap(cost)(x, own[labels])
     found = require(inertias.min() < jnp.inf, Status.NO_CLUSTERS)
-    return (centres, labels.astype(float), inertia), first_failure(valid, found, statuses.max())
+    status = first_failure(located, valid, found, statuses.max(), kept.max())
+    return (centres, labels.astype(float), weights @ costs), status

@@ -99,3 +99,8 @@ def test_what_keeps_an_array_does_not_change_with_it(keep):
     kept = keep(array)
     array[::-1] = 7
     assert not any(np.any(np.asarray(leaf) == 7) for leaf in jax.tree.leaves(kept))
+
+
+def test_series_of_state_variables_are_matched_by_their_index():
+    S, N = pd.Series({"a": 10, "b": 76}), pd.Series({"b": 547, "a": 30})
+    close(ig.mete.closed_form(S, N).beta, ig.mete.closed_form([10, 76], [30, 547]).beta)

@@ -104,3 +104,10 @@ def test_very_near_members_given_by_their_means(family):
     p, q = ig.Mean([0.75, 2]), ig.Mean(np.c_[0.75 + 0 * gap, 2 + gap])
     square = (gap / (2 - 0.75**2)) ** 2 / 2  # of the distance, to first order
     assert np.all(abs(ig.renyi(family, p, q, 0.3) / (0.3 * square / 2) - 1) < 1e-9 + gap)
+
+
+def test_the_centroid_of_time_stamps():
+    family = ig.families.get("normal")
+    centre = ig.bregman_centroid(family, family.point(mean=1.7e9 + np.array([0, 8]), sd=3))
+    found = family.parameters(centre)
+    close([found["mean"] - 1.7e9, found["sd"]], [4, 5], 1e-6)

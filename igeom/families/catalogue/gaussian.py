@@ -12,6 +12,7 @@ from igeom.core.family import Parameter, Predicate
 from igeom.core.parameters import POSITIVE, REAL
 from igeom.core.points import Mean, Natural, Point
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
+from igeom.families.catalogue.pathwise import log_gammas
 from igeom.numerics.compensated import compensated_dot
 from igeom.numerics.gamma import log_gamma
 from igeom.numerics.linalg import norm
@@ -234,7 +235,8 @@ class Wishart(Quadratic):
     def draw(self, key: Array, x: Array, count: int) -> Array:
         # Bartlett's decomposition.
         (df, scale), (chi_key, normal_key) = self.to_everyday(x).values(), jax.random.split(key)
-        chi = jnp.sqrt(jax.random.chisquare(chi_key, df - np.arange(self.d), (count, self.d)))
+        log_halves = log_gammas(chi_key, (df - np.arange(self.d)) / 2, (count, self.d))
+        chi = 2**0.5 * jnp.exp(log_halves / 2)
         below = jnp.tril(jax.random.normal(normal_key, (count, self.d, self.d)), -1)
         root = jnp.linalg.cholesky(scale) @ (below + chi[:, None] * np.eye(self.d))
         return root @ root.mT
