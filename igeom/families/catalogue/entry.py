@@ -14,7 +14,6 @@ from igeom.core.arrays import as_float64, show
 from igeom.core.domains import Box
 from igeom.core.errors import Status, UsageError, require
 from igeom.core.family import Family, Parameter, Predicate
-from igeom.core.points import Mean
 from igeom.core.rules import Rule, all_hold, enforce
 
 SLACK = 5e-7  # how far apart two numbers that should be equal may be, as in float32 data
@@ -91,14 +90,6 @@ class Entry(Family):
 
     def health(self) -> Array:
         return require(all_hold(self._rules()), Status.BAD_SETTINGS)
-
-    def why_unreachable(self, mean: Mean) -> str | None:
-        if jnp.all(jnp.isfinite(mean.value)):
-            return None
-        return (
-            "a statistic is infinite at one of the observations, as log(x) is at 0. Leave out the "
-            "observations on the edge of the support, or move them inside."
-        )
 
     def _settings(self) -> dict[str, Array]:
         return {f.name: getattr(self, f.name) for f in fields(self) if "rule" in f.metadata}
