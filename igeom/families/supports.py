@@ -148,7 +148,7 @@ def _rim(channels: Callable[[Array], Array], axes: tuple[Axis, ...]) -> Rim | No
 
     def far_out(outward: Array, share: Array) -> Array:
         """The channels, with the log of the volume added to the prior, part of the way to a rim."""
-        x, log_volume = [], 0.0
+        x, log_volume = [], jnp.zeros(())
         for k, axis in enumerate(axes):
             first = axis.end_points(2)[0][:, 0]
             last = first + share * (axis.last - first)

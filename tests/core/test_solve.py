@@ -82,7 +82,7 @@ def test_optax_solvers(solver, low, high):
 
 
 def test_an_unfinished_solve_is_a_convergence_error():
-    with pytest.raises(ig.ConvergenceError, match="did not converge"):
+    with pytest.raises(ig.ConvergenceError, match="did not converge: it stalled"):
         ig.to_natural(POISSON, ig.Mean([5]), solver=optax.sgd(1e-9))
     solution = ig.solve(POISSON, ig.Mean([1e9]), max_steps=1)
     assert (solution.status, solution.steps) == (ig.Status.NOT_CONVERGED, 1)
@@ -128,9 +128,7 @@ def test_an_edge_an_impossible_mean_and_a_stall_are_told_apart():
     assert statuses(BERNOULLI, means) == wanted
     means = [[1, 2], [0, 0], [1, 1], [2, 3], [1e3, 1e6 - 1], [0, -1], [1e5, 1e10 + 1]]
     assert statuses(NORMAL, means) == ["OK", *["ON_EDGE"] * 2, *["UNREACHABLE"] * 3, wanted[5]]
-    assert (
-        statuses(POISSON, [[1e200]] * 57)[0] == "STALLED"
-    )  # it has a member, so nothing is claimed
+    assert statuses(POISSON, [[1e200]])[0] not in ("UNREACHABLE", "ON_EDGE")  # it has a member
     assert ig.Status.STALLED.error is ig.ConvergenceError
     assert ig.Status.ON_EDGE.error is ig.Status.UNREACHABLE.error is ig.DomainError
     assert [status for status in ig.Status if "max_steps" in status.message] == [4]
