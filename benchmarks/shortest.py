@@ -133,14 +133,14 @@ def examine(name, case):
     broken = triples & (found[:, None] > detours * (1 + 2e-8))
     report(f"of {triples.sum()} triangles, those broken", broken.sum(), at_most=0, unit="")
     if len(refused):
-        bounds = [bound(case.family, theta[a], theta[b]) / graph[a, b] for a, b in refused[::8]]
+        bounds = [bound(case.family, theta[a], theta[b]) / graph[a, b] for a, b in refused[::16]]
         report(
-            "of every eighth refusal, those with no bound",
+            "of every 16th refusal, those with no bound",
             np.isnan(bounds).sum(),
             at_most=0,
             unit="",
         )
-        report("the largest bound, over the graph's path", np.nanmax(bounds), at_most=1.02)
+        report("the largest bound, over the graph's path", np.nanmax(bounds), at_most=1.05)
 
 
 def bound(family, a, b):

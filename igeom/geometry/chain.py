@@ -20,11 +20,12 @@ from jax import Array, lax
 
 from igeom.core.family import Family
 from igeom.numerics.batching import in_any_row, select, store
-from igeom.numerics.linalg import dot, factor, irregular, matmul, matvec
+from igeom.numerics.linalg import EPS, dot, factor, irregular, matmul, matvec
 
 _SETTLED = 1e-11  # the squared relative change of velocity below which one more step suffices
 _LEAST_STEP = 1e-12  # as a share of Newton's step; a chain that needs less is stuck
 _ENERGY_ROUNDING = 1e-10  # a step that adds less than this share to the energy is no worse
+_Y_ROUNDING = 16 * EPS
 _NUDGE = 1e-3  # off a saddle, as a share of a link
 _END_LINKS = 3  # their distortion tells of the end, and not of the way
 # A coarse chain has far to go. A fine one begins near its answer, and each sweep is dear.
@@ -93,11 +94,18 @@ class Relaxed(NamedTuple):
 
 
 def relax(
-    family: Family, own: Array | None, chain: Chain, clock: Clock, halve: Array, wanted: Array
+    family: Family,
+    own: Array | None,
+    chain: Chain,
+    clock: Clock,
+    halve: Array,
+    wanted: Array,
+    to_beat: Array,
 ) -> Relaxed:
     """Newton's method on the rows that are `wanted`, after halving the links if told to.
 
     `own` is None for Fisher-Rao. A chain that does not settle is left with no pending step.
+    One that is not yet shorter than `to_beat` is given far longer to become so.
     """
     most_sweeps = jnp.where(clock.links <= _COARSE_LINKS, _COARSE_SWEEPS, _FINE_SWEEPS)
 
@@ -125,9 +133,10 @@ def relax(
         step_size = jnp.where(taken, jnp.minimum(4 * tried, 1), tried / 4)
         step_size = jnp.where(opening, taken, jnp.where(going(state), step_size, tried))
         # A fine chain may never settle: it creeps towards an edge, or rounding jostles it.
-        creeping = taken & (reading.merit > (1 - _CREEP) * state.reading.merit)
+        creep = jnp.where(reading.bound > to_beat, _CREEP / 1000, _CREEP)
+        creeping = taken & (reading.merit > (1 - creep) * state.reading.merit)
         idle = creeping & ((reading.singular & (tried == 1)) | (state.sweeps >= _PATIENCE))
-        idle |= ~taken & (step_size < _CREEP)
+        idle |= ~taken & (step_size < creep)
         spent = (state.sweeps >= most_sweeps) | (idle & (clock.links > _COARSE_LINKS))
         step_size = jnp.where(spent, 0, step_size)
 
@@ -198,6 +207,9 @@ def _eliminate(
         push = rate * (a * before.g + (1 - a) * g)
         leaving = rate * (a * dy_before + (1 - a) * dy)
         divergence, residual = dot(dx, dy), before.residual + leaving
+        # At an edge y stands still, and its rounding must not make a link look impossible.
+        rounding = _Y_ROUNDING * dot(jnp.abs(dx), jnp.abs(y))
+        divergence = jnp.where(jnp.abs(divergence) < rounding, rounding, divergence)
         # Far from the geodesic its residual damps the step, which then resembles a heat flow.
         white = matvec(factor(before.g).whitener, residual)
         damping = curved * jnp.sqrt(dot(white, white)) * before.g

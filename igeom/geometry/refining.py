@@ -25,6 +25,7 @@ _GRADING_LINKS = 16  # the coarsest chain that can tell where links should crowd
 _MOST_GRADINGS = 6
 _SHARP = 2  # an end link that is this much longer by the end's own metric needs shorter links
 _LARGEST_GAIN = 1e3  # in accuracy, from one halving; a smaller change is small by chance
+_UNSETTLED = 0.01  # the share of its length that a chain which did not settle may yet lose
 _EXACT = 1e-11  # a length this good leaves the velocities nothing to gain but rounding
 
 
@@ -92,17 +93,19 @@ def refine(
     chain: Chain,
     links: Array,
     wanted: Array,
+    to_beat: Array,
     abandon: Callable[[Route, Array], Array],
 ) -> tuple[Route, Chain]:
     """Relax the first `links` of `chain`, and halve them until the route is resolved.
 
-    It stops sooner if there is no more room, or once `abandon(route, links)` holds.
+    It stops sooner if there is no more room, or once `abandon(route, links)` holds. `to_beat` is
+    the length of the best geodesic so far.
     """
     grading_links = jnp.maximum(links, _GRADING_LINKS)
 
     def step(state: _Refinement) -> _Refinement:
         due, clock = state.going & state.unread, state.clock
-        relaxed = relax(problem.family, problem.own, state.chain, clock, state.halve, due)
+        relaxed = relax(problem.family, problem.own, state.chain, clock, state.halve, due, to_beat)
         romberg = _extrapolate(state.romberg, relaxed, problem.metrics)
         route = _improved(state.route, relaxed, clock.links, state.romberg, romberg)
         done = route.length_error <= TOLERANCE / 2
@@ -170,7 +173,8 @@ def _improved(old: Route, relaxed: Relaxed, links: Array, before: _Romberg, now:
     reading = relaxed.reading
     # By an edge, each halving gains about half as much as the last: as much again is to come.
     bound = jnp.minimum(old.bound, reading.bound)
-    least = bound - jnp.maximum(2 * (old.bound - bound), bound / links)
+    margin = jnp.maximum(1 / links, jnp.where(relaxed.settled, 0, _UNSETTLED))
+    least = bound - jnp.maximum(2 * (old.bound - bound), bound * margin)
     meets_edge = relaxed.hit_boundary | reading.singular
     smooth = jnp.sqrt(lax.stop_gradient(now.row[-1, 0])) * (1 - 3 * now.length_change)
     least = jnp.where(~meets_edge & (now.length_change < 1), jnp.fmax(least, smooth), least)

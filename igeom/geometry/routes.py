@@ -3,7 +3,7 @@
 Where no curvature is positive, the first geodesic found is the shortest path. Otherwise there may
 be others, or a way by the edge of the family that is shorter than any. So rays are sent out to the
 sides of the first route, as far as a shorter path could stray, or to the edge. If they find enough
-positive curvature, a chain is drawn through the tip of each and refined.
+positive curvature, a chain is drawn through the far part of each and refined.
 """
 
 from typing import NamedTuple
@@ -28,8 +28,10 @@ _STRIDE = 0.25  # of one step of a ray, likewise
 _ARRIVED = 0.002  # a step this short, likewise, has come to the edge
 _MOST_DISTORTION = 8  # of the metric, over one step of a ray
 _MOST_STRIDES = 40
-_FOCUSING = 1  # curvature times squared length. Geodesics meet at pi^2, but rays may miss the peak.
-_RIVAL_LINKS = 32  # a coarser chain slides back from the edge, which repels its members
+# Curvature times squared length. Geodesics meet again at pi^2, but rays may miss the peak; and a
+# way by the edge can be the shorter well before that.
+_FOCUSING, _FOCUSING_BY_EDGE = 3, 0.5
+_RIVAL_LINKS, _EDGE_LINKS = 16, 32  # a coarse chain slides back from an edge, which repels it
 _SAME_LENGTH, _SAME_VELOCITY = 1e-6, 1e-3  # relative gaps at which two routes are one
 _TRUSTED_LINKS = 128  # from here on, the trend of a route by the edge can be read
 _SLACK_LINKS = 8  # by this many links' length, a chain by the edge may yet shorten
@@ -39,6 +41,12 @@ _BOUNDING_LINKS = 512  # a route that still meets the edge here will not be reso
 class Choice(NamedTuple):
     geodesic: Route  # the shortest route that was resolved, or else the first
     detour: Route  # the shortest that was not
+
+    @property
+    def length(self) -> Array:
+        """That of the geodesic, or infinity if none was resolved."""
+        length = jnp.sqrt(lax.stop_gradient(self.geodesic.energy))
+        return jnp.where(self.geodesic.resolved, length, jnp.inf)
 
     @property
     def undercut(self) -> Array:
@@ -69,17 +77,23 @@ def choose_route(problem: Problem, most_links: int, wanted: Array, far: Array) -
             scouting = wanted & far & ~direct & (length < jnp.inf)
             ray = _scout(lax.stop_gradient(family), search.first, search.tried - 1, scouting)
             curvature = jnp.maximum(curvature, ray.curvature)
-            due = jnp.where(direct, wanted, scouting & (curvature * length**2 > _FOCUSING))
-            members = _by_way_of(ends, ray.x)
+            at_edge = scouting & ray.arrived & (curvature * length**2 > _FOCUSING_BY_EDGE)
+            due = jnp.where(
+                direct, wanted, at_edge | (scouting & (curvature * length**2 > _FOCUSING))
+            )
+            links = jnp.where(in_any_row(at_edge), _EDGE_LINKS, _RIVAL_LINKS)
+            members = _by_way_of(ends, jnp.where(ray.arrived, ray.x, ray.lookout), links)
             members = jnp.where(direct, members.at[1].set(ends[1]), members)
-            links = jnp.where(direct, 1, _RIVAL_LINKS)
+            links = jnp.where(direct, 1, links)
 
         def abandon(route: Route, links: Array) -> Array:
             return _is_decided(route, links, search.choice) | _is_same(
                 route, search.choice, problem
             )
 
-        route, chain = refine(problem, search.chain.through(members), links, due, abandon)
+        route, chain = refine(
+            problem, search.chain.through(members), links, due, search.choice.length, abandon
+        )
         first = select(direct, route, search.first)
         choice = _with_route(search.choice, route, problem)
         choice = choice._replace(geodesic=select(direct, route, choice.geodesic))
@@ -91,7 +105,12 @@ def choose_route(problem: Problem, most_links: int, wanted: Array, far: Array) -
     )
     if not rays:
         route = refine(
-            problem, start.chain.through(ends), jnp.array(1), wanted, lambda *_: jnp.array(False)
+            problem,
+            start.chain.through(ends),
+            jnp.array(1),
+            wanted,
+            none.bound,
+            lambda *_: jnp.array(False),
         )[0]
         return Choice(route, select(route.resolved, none, route))
 
@@ -111,7 +130,7 @@ def _with_route(choice: Choice, route: Route, problem: Problem) -> Choice:
 def _is_decided(route: Route, links: Array, choice: Choice) -> Array:
     """Whether finer chains on this route could no longer change the choice."""
     geodesic, detour = choice
-    length = jnp.where(geodesic.resolved, jnp.sqrt(lax.stop_gradient(geodesic.energy)), jnp.inf)
+    length = choice.length
     readable = (links >= _TRUSTED_LINKS) | (~route.meets_edge & (route.length_error < jnp.inf))
     least = route.least * jnp.where(route.meets_edge, 1 - _SLACK_LINKS / links, 1)
     beaten = readable & (least > jnp.minimum(length, detour.bound))
@@ -133,11 +152,11 @@ def _is_same(route: Route, choice: Choice, problem: Problem) -> Array:
     )
 
 
-def _by_way_of(ends: Array, via: Array) -> Array:
-    """The members of a rival's first chain."""
-    share = np.linspace(0, 1, _RIVAL_LINKS // 2 + 1)[:, None]
-    out, back = ((1 - share) * end + share * via for end in ends)
-    return jnp.concatenate([out, back[-2::-1]])
+def _by_way_of(ends: Array, via: Array, links: Array) -> Array:
+    """The members of a rival's first chain, with spare rows after them."""
+    time = 2 * np.arange(_EDGE_LINKS + 1)[:, None] / links
+    share = 1 - jnp.abs(time - 1)
+    return (1 - share) * jnp.where(time < 1, ends[0], ends[1]) + share * via
 
 
 class _Ray(NamedTuple):
@@ -147,6 +166,8 @@ class _Ray(NamedTuple):
     travelled: Array
     step: Array  # the next to try, as a multiple of the direction
     curvature: Array  # the largest so far, in the plane of the ray and the route
+    lookout: Array  # where it was when it had gone _LOOKOUT of the route's length
+    arrived: Array  # whether it stopped at an edge
     strides: Array
     going: Array
 
@@ -190,15 +211,19 @@ def _scout(family: Family, route: Route, index: Array, wanted: Array) -> _Ray:
             travelled=ray.travelled + gone,
             step=step,
             curvature=jnp.fmax(ray.curvature, curvature),
+            lookout=jnp.where(ray.travelled < _LOOKOUT * length, x, ray.lookout),
         )
         new = select(inside & (gentle | setting_out), moved, ray._replace(step=ray.step / 3))
-        reach = jnp.where(new.curvature * length**2 > _FOCUSING, farthest, _LOOKOUT)
-        going = (new.travelled < reach * length) & (new.step * new.speed > _ARRIVED * length)
-        new = new._replace(strides=ray.strides + 1, going=going & (ray.strides < _MOST_STRIDES))
+        reach = jnp.where(new.curvature * length**2 > _FOCUSING_BY_EDGE, farthest, _LOOKOUT)
+        arrived = ~(new.step * new.speed > _ARRIVED * length) | (ray.strides >= _MOST_STRIDES)
+        going = (new.travelled < reach * length) & ~arrived
+        new = new._replace(arrived=arrived, strides=ray.strides + 1, going=going)
         return select(ray.going, new, ray), direction
 
     zero, nowhere = jnp.zeros(()), jnp.zeros_like(start)
-    ray = _Ray(start, nowhere, zero, zero, zero, zero, jnp.array(0), wanted)
+    ray = _Ray(
+        start, nowhere, zero, zero, zero, zero, start, jnp.array(False), jnp.array(0), wanted
+    )
     return lax.while_loop(lambda state: in_any_row(state[0].going), stride, (ray, nowhere))[0]
 
 
