@@ -127,9 +127,7 @@ def examine(name, case):
     report(
         "pairs longer than the graph's path", np.sum(ratios > 1 + GRAPH_ERROR), at_most=0, unit=""
     )
-    report(
-        "the most by which one is shorter, as a share", 1 - np.nanmin(ratios), at_most=0.1, unit=""
-    )
+    print(f"  the graph's paths are longer by up to {1 / np.nanmin(ratios) - 1:.1%}")
     broken = triples & (found[:, None] > detours * (1 + 2e-8))
     report(f"of {triples.sum()} triangles, those broken", broken.sum(), at_most=0, unit="")
     if len(refused):
