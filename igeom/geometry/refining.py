@@ -26,6 +26,7 @@ _MOST_GRADINGS = 6
 _SHARP = 2  # an end link that is this much longer by the end's own metric needs shorter links
 _LARGEST_GAIN = 1e3  # in accuracy, from one halving; a smaller change is small by chance
 _UNSETTLED = 0.01  # the share of its length that a chain which did not settle may yet lose
+_STUCK = 0.03  # and the most, where rounding by an edge spoils Newton's step and holds it back
 _EXACT = 1e-11  # a length this good leaves the velocities nothing to gain but rounding
 
 
@@ -173,7 +174,9 @@ def _improved(old: Route, relaxed: Relaxed, links: Array, before: _Romberg, now:
     reading = relaxed.reading
     # By an edge, each halving gains about half as much as the last: as much again is to come.
     bound = jnp.minimum(old.bound, reading.bound)
-    margin = jnp.maximum(1 / links, jnp.where(relaxed.settled, 0, _UNSETTLED))
+    promised = lax.stop_gradient(jnp.abs(1 - reading.energy / reading.merit))  # by Newton's step
+    unsettled = jnp.fmin(_UNSETTLED + promised, _STUCK)
+    margin = jnp.maximum(1 / links, jnp.where(relaxed.settled, 0, unsettled))
     least = bound - jnp.maximum(2 * (old.bound - bound), bound * margin)
     meets_edge = relaxed.hit_boundary | reading.singular
     smooth = jnp.sqrt(lax.stop_gradient(now.row[-1, 0])) * (1 - 3 * now.length_change)
