@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.errors import Status, require
+from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 
 # Shares of the way from x to the start. They crowd towards both, so that no scale is passed over,
@@ -20,6 +20,9 @@ _BULGE = 1e-2  # in nats. A pole lifts the potential above its chord by about 1,
 
 def in_start_branch(family: Family, x: Array) -> Array:
     """The Status of x, for a user's family that was given no domain."""
+    if family.written_by_user and family.factors:
+        ends = np.cumsum([len(part.start) for part in family.factors])
+        return first_failure(*map(in_start_branch, family.factors, jnp.split(x, ends[:-1])))
     if not family.written_by_user or family.domain is not None:
         return jnp.array(int(Status.OK))
     family, x = lax.stop_gradient((family, x))

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from igeom.core.domains import Box
 from igeom.core.errors import Status
 from igeom.core.family import Family
 from igeom.core.frames import Frame
@@ -40,6 +41,11 @@ class Conjugate(Family):
     @property
     def written_by_user(self) -> bool:
         return self.base.written_by_user
+
+    @property
+    def domain(self) -> Box:
+        """The solve decides what is inside, and keeps to the start's branch."""
+        return Box()
 
     def health(self) -> Array:
         return self.base.health()

@@ -121,9 +121,10 @@ _MESSAGES = {
         "Rescale or centre the statistics, or move away from the edge of the domain."
     ),
     Status.LOST_DIGITS: (
-        "your formula loses digits here, or has a kink, so the result cannot be trusted. Look for "
-        "large terms that cancel or overflow. Write them with log1p, expm1 or ig.special, use a "
-        "series near a removable singularity, and measure each variable from near its mean."
+        "your formula loses digits here, so that the result is lost in its rounding; or it has a "
+        "kink. Look for large terms that cancel or overflow. Write them with log1p, expm1 or "
+        "ig.special, use a series near a removable singularity, and measure each variable from "
+        "near its mean."
     ),
     Status.OTHER_BRANCH: (
         "the point is outside the family's domain: the formula is finite here, but it is not "

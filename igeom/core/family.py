@@ -1,5 +1,6 @@
 """What the engine needs to know of an exponential family."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,9 +11,11 @@ from jax import Array
 
 from igeom.core.errors import Status, require
 from igeom.core.frames import Frame
+from igeom.core.mending import mended
 from igeom.core.points import Mean, Natural, Point
 from igeom.core.spaces import Space
 from igeom.numerics.convex import Derivatives, derivatives
+from igeom.numerics.walls import Walls
 
 Predicate = Callable[[Array], Array]
 
@@ -34,6 +37,14 @@ class Family(eqx.Module):
     dual one. Both refer to the working statistics of `frame`. Every method that a subclass
     overrides handles one point; the engine does the batching.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A user's potential runs mended, as the function given to `from_log_partition` does."""
+        super().__init_subclass__(**options)
+        owner = next(base for base in cls.__mro__ if "potential" in vars(base))
+        if not _is_ours(owner) and (owner is cls or not issubclass(owner, Family)):
+            formula = inspect.getattr_static(cls, "potential")
+            cls.potential = lambda self, x: _mended_method(formula.__get__(self, cls), x)  # type: ignore[method-assign]
 
     @abstractmethod
     def potential(self, x: Array) -> Array: ...
@@ -106,6 +117,14 @@ class Family(eqx.Module):
         interior = self.contains(x) & jnp.isfinite(self.potential(x))
         return self, require(interior, Status.OUTSIDE_DOMAIN)
 
+    def walls(self) -> Walls | None:
+        """Planes that bound the domain, at which the potential may not be steep."""
+        return None
+
+    def root_derivatives(self, x: Array) -> Derivatives | None:
+        """The potential, its gradient, and an L such that the Hessian is L L^T."""
+        return None
+
     @property
     def solver(self) -> Any:
         """The optax optimizer to use by default, where Newton's method is too dear."""
@@ -139,7 +158,7 @@ class Family(eqx.Module):
     @property
     def written_by_user(self) -> bool:
         """True if the potential is a stranger's, so that even its solves need checking."""
-        return not type(self).__module__.startswith("igeom.")
+        return not _is_ours(type(self))
 
     @property
     def keeps_digits(self) -> bool:
@@ -212,3 +231,11 @@ class Family(eqx.Module):
         from igeom.core.parameters import parameters_of
 
         return parameters_of(self, point)
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("igeom.")
+
+
+def _mended_method(method: Callable[[Array], Array], x: Array) -> Array:
+    return mended(lambda x: method(x), jnp.asarray(x, float))  # the family's arrays stay outside

@@ -1,10 +1,4 @@
-"""Legendre inversion: the x at which a family's potential has a given gradient.
-
-A family may help the solve with two methods beyond those of `Family`. Either may return None.
-
-    walls()              planes that bound its domain, at which its potential may not be steep
-    root_derivatives(x)  the potential, its gradient, and an L such that the Hessian is L L^T
-"""
+"""Legendre inversion: the x at which a family's potential has a given gradient."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +10,7 @@ from jax import Array
 from igeom.core.domains import Box
 from igeom.core.errors import Status
 from igeom.core.family import Family
-from igeom.numerics.convex import Curvature, Derivatives, Outcome, Problem
+from igeom.numerics.convex import Curvature, Outcome, Problem
 from igeom.numerics.inversion import invert_gradient
 from igeom.numerics.linalg import Factor, Matrix, Root, factor
 from igeom.numerics.walls import Walls, faces, none_yet
@@ -26,14 +20,10 @@ _MARGIN = 1e-3  # in nats: how far the objective must pass the least entropy to 
 
 def hessian_of(family: Family, x: Array) -> Factor:
     matrix = family.derivatives(x)[2]
-    if (rooted := root_derivatives(family, x)) is None:
+    if (rooted := family.root_derivatives(x)) is None:
         return factor(matrix)
     # The matrix is kept as it is, since the derivatives of a singular one's root are not finite.
     return Root(rooted[2]).factor()._replace(matrix=matrix)
-
-
-def root_derivatives(family: Family, x: Array) -> Derivatives | None:
-    return family.root_derivatives(x) if hasattr(family, "root_derivatives") else None
 
 
 def walls_of(family: Family) -> Walls | None:
@@ -41,7 +31,7 @@ def walls_of(family: Family) -> Walls | None:
 
     A barrier costs time, so igeom's own distributions are taken to be steep unless they give walls.
     """
-    if hasattr(family, "walls") and (walls := family.walls()) is not None:
+    if (walls := family.walls()) is not None:
         return walls
     steep = not family.written_by_user and family.event_shape is not None
     if not steep and isinstance(box := family.domain, Box):
@@ -68,13 +58,11 @@ def invert(
     x, residual, steps, outcome = invert_gradient(
         problem, start, hopeless, solver, max_steps, fallback
     )
-    # A table, the one family with a least entropy, has its own words for an edge.
-    explains = type(family).least_entropy is not Family.least_entropy
     statuses = {
         Outcome.SOLVED: Status.OK,
         Outcome.NO_SOLUTION: Status.UNREACHABLE,
         Outcome.UNFINISHED: Status.STALLED if max_steps is None else Status.NOT_CONVERGED,
-        Outcome.ON_EDGE: Status.UNREACHABLE if explains else Status.ON_EDGE,
+        Outcome.ON_EDGE: Status.ON_EDGE,
         Outcome.ILL_CONDITIONED: Status.ILL_CONDITIONED,
         Outcome.STALLED: Status.STALLED,
     }
@@ -94,7 +82,7 @@ def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
         reaches=family.reaches,
         walls=jax.lax.stop_gradient(walls),
         walls_unknown=unknown,
-        by_root=jax.eval_shape(lambda: root_derivatives(family, family.start)) is not None,
+        by_root=jax.eval_shape(lambda: family.root_derivatives(family.start)) is not None,
     )
 
 

@@ -44,7 +44,7 @@ def judge_solve(
     # A rerun holds an overflow at the largest float, so it stays finite where the formula does not.
     overflows = family.contains(beyond) & jnp.isfinite(values[-1])
     overflows &= ~jnp.isfinite(local.potential(beyond))
-    jitter, miss = jnp.std(misses[:-1], axis=0), jnp.abs(jnp.mean(misses[:-1], axis=0))
+    jitter, miss = jnp.ptp(misses[:-1], axis=0) / 2, jnp.abs(jnp.mean(misses[:-1], axis=0))
     noisy = jnp.max(jitter) > _NOISY * jnp.max(jnp.abs(y) + miss)
     evidence = (status == int(Status.UNREACHABLE)) & jnp.any(miss > 100 * jitter)
     blamed = failed & jnp.all(jnp.isfinite(y)) & (overflows | (noisy & ~evidence))

@@ -19,7 +19,10 @@ from igeom.core.domains import Box
 from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family, Parameter, Predicate
 from igeom.core.frames import Frame
+from igeom.core.legendre import walls_of
 from igeom.core.points import Point
+from igeom.numerics.convex import Derivatives
+from igeom.numerics.walls import Walls, none_yet
 
 
 def product(*families: Family) -> Family:
@@ -120,6 +123,20 @@ class Product(Family):
 
     def reaches(self, y: Array) -> Array:
         return jnp.array([part.reaches(y) for part, y in self._each(y)]).all()
+
+    def walls(self) -> Walls | None:
+        if all(part.walls() is None for part in self.parts):
+            return None
+        each = [walls_of(part) or none_yet(len(part.start)) for part in self.parts]
+        normals, bounds = zip(*((walls.normals, walls.bounds) for walls in each), strict=True)
+        return Walls(block_diag(*normals), jnp.concatenate(bounds))
+
+    def root_derivatives(self, x: Array) -> Derivatives | None:
+        each: list[Any] = [part.root_derivatives(x) for part, x in self._each(x)]
+        if any(found is None for found in each):
+            return None
+        values, gradients, roots = zip(*each, strict=True)
+        return jnp.array(values).sum(), jnp.concatenate(gradients), block_diag(*roots)
 
     @property
     def unique_geodesics(self) -> bool:

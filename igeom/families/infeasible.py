@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.errors import Status
+from igeom.core.errors import NO_MEMBER
 from igeom.core.member import locate
 from igeom.core.points import Mean, Natural
 
@@ -103,7 +103,7 @@ def _runaway(table: "Table", target: Mean) -> tuple[Array, Array, Array]:
     outside = direction @ member.y > reach + _OUTSIDE
     return (
         member.point(Natural)[0].value,
-        outside | (member.status == int(Status.UNREACHABLE)),
+        outside | jnp.any(member.status == np.array(NO_MEMBER)),
         outside,
     )
 

@@ -16,7 +16,6 @@ from igeom.core.arrays import as_float64, is_traced
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.functions import capture
-from igeom.core.points import Mean
 from igeom.families.atoms import Nodes, examine_formula, nodes_of
 from igeom.families.supports import Integers, Interval, Range, Rim, prepare
 from igeom.numerics import sampling
@@ -80,14 +79,6 @@ class FromStatistics(Family):
                 2 * (1 + excess) * self.rim.walls.slack(heated) >= self.rim.walls.slack(self.start)
             )
         return jnp.where(suits, heated, self.start)
-
-    def why_unreachable(self, mean: Mean) -> str | None:
-        if jnp.all(jnp.isfinite(mean.value)):
-            return None
-        return (
-            "a statistic is infinite at one of the observations, as log(x) is at 0, so no member "
-            "has their mean. Leave out the observations on that end of the support."
-        )
 
     @property
     def event_shape(self) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from igeom.core import duality
+from igeom.core.arrays import as_numbers
 from igeom.core.errors import UsageError
 from igeom.core.family import Family
 from igeom.core.metric import metric
@@ -48,7 +49,7 @@ def ball(
     **style: Any,
 ) -> Axes:
     """The ends of the geodesics of length `radius` from `centre`. Either may be a batch."""
-    plane, radius = Plane(family, coordinates), np.asarray(radius, dtype=float)
+    plane, radius = Plane(family, coordinates), np.asarray(as_numbers(radius, "radius"))
     centre = type(centre)(np.broadcast_arrays(centre.value, radius[..., None])[0])
     rim = jax.jit(exp)(family, centre, radius[..., None] * _unit_circle(family, centre, 360))
     return _lines(plane, ax, plane.positions(rim), style)

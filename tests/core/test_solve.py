@@ -128,7 +128,7 @@ def test_an_edge_an_impossible_mean_and_a_stall_are_told_apart():
     assert statuses(BERNOULLI, means) == wanted
     means = [[1, 2], [0, 0], [1, 1], [2, 3], [1e3, 1e6 - 1], [0, -1], [1e5, 1e10 + 1]]
     assert statuses(NORMAL, means) == ["OK", *["ON_EDGE"] * 2, *["UNREACHABLE"] * 3, wanted[5]]
-    assert statuses(POISSON, [[1e200]])[0] not in ("UNREACHABLE", "ON_EDGE")  # it has a member
+    assert statuses(POISSON, [[1e200]])[0] in ("OK", "STALLED")  # it has a member
     assert ig.Status.STALLED.error is ig.ConvergenceError
     assert ig.Status.ON_EDGE.error is ig.Status.UNREACHABLE.error is ig.DomainError
     assert [status for status in ig.Status if "max_steps" in status.message] == [4]

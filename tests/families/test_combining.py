@@ -10,6 +10,18 @@ from tests.support import close
 get = ig.families.get
 
 
+@pytest.mark.slow
+def test_a_linear_change_keeps_the_walls_of_a_family_that_is_not_steep():
+    truncated = ig.from_statistics(lambda x: [x, x * x], ig.Interval(0, np.inf), [0, -0.5])
+    data = np.random.default_rng(0).gamma(3, size=100)
+    doubled = ig.families.linear(truncated, 2 * np.eye(2))
+    close(
+        ig.to_mean(doubled, ig.fit(doubled, data).point).value / 2,
+        [data.mean(), data @ data / 100],
+        1e-8,
+    )
+
+
 def test_a_product_joins_parameters_observations_and_fits():
     family = ig.families.product(get("pareto", scale=2), get("normal"))
     point = family.point(shape_0=3, mean_1=1, sd_1=2)

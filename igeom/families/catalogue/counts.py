@@ -10,7 +10,7 @@ from jax.scipy.special import gammaln, logit
 from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY
 from igeom.core.spaces import Space
-from igeom.families.catalogue.entry import SLACK, Entry, is_count, setting, size, supported
+from igeom.families.catalogue.entry import Entry, is_count, setting, size, sums_to_one, supported
 from igeom.families.catalogue.spaces import PoissonLine, Sphere, WaitingLine
 from igeom.numerics import sampling
 from igeom.numerics.gamma import log_rising
@@ -91,7 +91,7 @@ class Outcomes(Entry):
     @property
     def everyday(self) -> dict[str, Parameter]:
         def holds(probs: Array) -> Array:
-            return (probs > 0) & (jnp.abs(probs.sum() - 1) <= SLACK)
+            return (probs > 0) & sums_to_one(probs)
 
         return {"probs": Parameter(holds, "positive, with a sum of 1", (self.k,))}
 
