@@ -87,7 +87,7 @@ def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
 
 
 def _expand(family: Family, x: Array) -> tuple[Array, Array, Curvature]:
-    if (rooted := root_derivatives(family, x)) is not None:
+    if (rooted := family.root_derivatives(x)) is not None:
         return rooted[0], rooted[1], Root(rooted[2])
     value, gradient, hessian = family.derivatives(x)
     return value, gradient, Matrix(hessian)
