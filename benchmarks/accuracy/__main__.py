@@ -1,4 +1,4 @@
-"""python -m benchmarks.accuracy [--python PYTHON ...] [--points N] [--verbose] [FAMILY ...]"""
+"""python -m benchmarks.accuracy [--python PYTHON ...] [--points N] [--all] [FAMILY ...]"""
 
 import argparse
 import sys
@@ -16,6 +16,8 @@ from benchmarks.harness import heading
 from igeom.core.calls import COMPILER_OPTIONS
 
 DISTANCES = 12  # for each family of one dimension, since each costs mpmath a quadrature
+# Compiling is most of the time, so by default each family takes one of these in turn.
+IN_TURN = ("cumulant", "renyi", "distance", "jeffreys", "renyi", "distance")
 
 
 def calls(family, by_entropy):
@@ -54,7 +56,7 @@ def judge(name, case, count, functions, verbose):
     """For each function, a count of its verdicts."""
     points, partners, orders = draw_pairs(name, case, count)
     rows = [truths(case, *row) for row in zip(points, partners, orders, strict=True)]
-    if points.shape[1] == 1 and (not functions or "distance" in functions):
+    if points.shape[1] == 1 and "distance" in functions:
         for row, start, end in zip(rows[:DISTANCES], points[:, 0], partners[:, 0], strict=False):
             if start != end and (d := length(case, start, end)) is not None:
                 row["distance"] = d, 1e-8 * d
@@ -62,7 +64,7 @@ def judge(name, case, count, functions, verbose):
     duals = np.array([row["gradient"][0] for row in rows])
     for function, call in calls(family, case.by_entropy).items():
         known = [i for i, row in enumerate(rows) if function in row]
-        if not known or (functions and function not in functions):
+        if not known or function not in functions:
             continue
         inputs = points[known], partners[known], duals[known], orders[known]
         results = np.asarray(jax.jit(call, compiler_options=COMPILER_OPTIONS)(*inputs))
@@ -97,12 +99,14 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("families", nargs="*", help="parts of their names")
     parser.add_argument("--python", action="append", help="run in each of these environments")
-    parser.add_argument("--points", type=int, default=160)
+    parser.add_argument("--points", type=int, default=220)
+    parser.add_argument("--all", action="store_true", help="every function for every family")
     parser.add_argument("--function", action="append")
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
     if options.python:
         command = ["-m", "benchmarks.accuracy", f"--points={options.points}", *options.families]
+        command += ["--all"] * options.all + ["--verbose"] * options.verbose
         runs = [Popen([python, *command], stdout=PIPE, text=True) for python in options.python]
         print(*(run.communicate()[0] for run in runs), sep="")
         sys.exit(max(run.returncode for run in runs))
@@ -112,10 +116,12 @@ def main():
     cases |= {f"catalogue {name}": case for name, case in CATALOGUE.items()}
     heading(f"{len(TEXTBOOK)} textbook formulas and {len(CATALOGUE)} catalogue families")
     totals = defaultdict(Counter)
-    for name, case in cases.items():
+    for turn, (name, case) in enumerate(cases.items()):
         if options.families and not any(part in name for part in options.families):
             continue
-        verdicts = judge(name, case, options.points, options.function, options.verbose)
+        skipped = set() if options.all else set(IN_TURN) - {IN_TURN[turn % len(IN_TURN)]}
+        functions = options.function or calls(None, False).keys() - skipped
+        verdicts = judge(name, case, options.points, functions, options.verbose)
         for function, counts in verdicts.items():
             totals[function] += counts
         if options.verbose:

@@ -129,3 +129,11 @@ def test_outside_a_forest_a_status_or_a_tag_decides_nothing(read):
 def test_questions_name_their_option(read, text, options, words):
     with pytest.raises(CensusError, match=words):
         read(text, **options)
+
+
+def test_a_lone_column_of_whole_numbers_is_asked_about():
+    frame = pd.DataFrame({"species": ["a", "a", "b", "c"], "Anzahl": [5, 2, 1, 9]})
+    with pytest.raises(CensusError, match=r"'Anzahl' may hold counts.*--count"):
+        read_census(frame)
+    assert read_census(frame, count="Anzahl").N == 17
+    assert read_census(frame, counts=False).N == 4

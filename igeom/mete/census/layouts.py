@@ -135,6 +135,11 @@ def _list_or_matrix(
         doubt = f"Species repeat, as in a list, but {quoted(plain[0].heading)} may hold counts"
     elif plain and plain[0].whole and distinct == 1 and not sized:
         doubt = f"No species repeats, so {quoted(plain[0].heading)} may hold counts"
+    elif plain and plain[0].whole and not (sized or plain[0].numbers_the_rows):
+        raise CensusError(
+            f"Column {quoted(plain[0].heading)} may hold counts. If it does, name it with --count; "
+            "if each row is one individual, pass --no-counts."
+        )
     else:
         return "list"
     raise CensusError(
