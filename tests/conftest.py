@@ -1,16 +1,22 @@
 import gc
 import json
+import os
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-import igeom  # noqa: F401  (turns float64 on before any test builds an array)
+from igeom.core.calls import COMPILER_OPTIONS  # which also turns float64 on
 
 # Tests of numbers run the code that users get. These are about files, words and pictures, and most
 # of their time is compiling, so they do without XLA's optimisation.
 UNOPTIMISED = ("cli", "plot", "test_docs.py", "test_bad_input.py")
+
+# A test's own jit compiles with the options of igeom's eager calls.
+os.environ.setdefault(
+    "XLA_FLAGS", " ".join(f"--{name}={str(on).lower()}" for name, on in COMPILER_OPTIONS.items())
+)
 
 gc.set_threshold(100_000)  # tracing makes many objects and few cycles
 

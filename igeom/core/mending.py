@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from igeom.core import ties
 from igeom.core.functions import Program, Traced, trace
 from igeom.core.substitutes import LOGARITHMS, SUBSTITUTES, Origin, inlined_betaln, logarithm
+from igeom.core.ties import BRANCHING, Ties, to_one_side
 from igeom.numerics import programs
 from igeom.numerics.forward import by_forward_mode
 
@@ -40,9 +40,9 @@ def _mended(program: Program, constants: list[Any], x: Array) -> Array:
             inputs = [*constants[len(program.jaxpr.constvars) :], x]
             return _Mender(x).run(closed, inputs)[0]
 
-        if names.isdisjoint({*ties.RULES, *_HIDDEN_TIES, *_ROOTS}):
+        if names.isdisjoint({*BRANCHING, *_HIDDEN_TIES, *_ROOTS}):
             return at(x)
-        return ties.to_one_side(at, x, has_roots=bool(names & _ROOTS))
+        return to_one_side(at, x, has_roots=bool(names & _ROOTS))
 
     return by_forward_mode(value, constants, x) if "while" in names else value(constants, x)
 
@@ -51,6 +51,7 @@ class _Mender:
     """Only operations on values that vary with x are changed."""
 
     def __init__(self, x: Array) -> None:
+        self.ties = Ties(x)
         self.varying: dict[int, tuple[Any, Origin | None]] = {id(x): (x, None)}
 
     def varies(self, value: Any) -> bool:
@@ -95,8 +96,8 @@ class _Mender:
         if real and name in SUBSTITUTES:
             hidden = primitive in _HIDDEN_TIES
             return [SUBSTITUTES[name](*(map(self.aside, operands) if hidden else operands))]
-        if all(map(_is_real, operands[: 1 if name == "sort" else None])) and name in ties.RULES:
-            found = ties.RULES[name](*map(jnp.asarray, operands), **params)
+        if all(map(_is_real, operands[: 1 if name == "sort" else None])) and name in BRANCHING:
+            found = getattr(self.ties, name)(*map(jnp.asarray, operands), **params)
             return found if equation.primitive.multiple_results else [found]
         if primitive == "scan":
             constants, first, arrays = programs.scan_parts(equation, operands)
@@ -115,7 +116,7 @@ class _Mender:
         return programs.apply(equation, operands)
 
     def aside(self, value: Any) -> Any:
-        return ties.aside(value) if self.varies(value) and _is_real(value) else value
+        return self.ties.aside(value) if self.varies(value) and _is_real(value) else value
 
     def run_inside(self, flags: list[bool], program: Any, inputs: Sequence[Any]) -> list[Any]:
         """The body of a loop, whose inputs are new values."""

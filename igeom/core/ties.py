@@ -20,7 +20,7 @@ _ASIDE = 1e-40  # how far from 0 is beside it; its fifth inverse power still fit
 
 
 def to_one_side(function: Callable[[Array], Array], x: Array, has_roots: bool) -> Array:
-    """function(x), inside which the `RULES` can see which way each value is heading.
+    """function(x), inside which `Ties(x)` can see which way each value is heading.
 
     A root has no derivative at 0, though a smooth function of a vector's length has. So with
     `has_roots` an entry of x that is 0 moves aside, as it always does in a rerun.
@@ -31,9 +31,76 @@ def to_one_side(function: Callable[[Array], Array], x: Array, has_roots: bool) -
     return jax.jvp(function, (x,), (direction,))[0]
 
 
-def aside(value: Array) -> Array:
-    """`value`, with each 0 moved the way that it is heading. For functions with a tie inside."""
-    return value + jnp.where(value == 0, _ASIDE * jnp.sign(_heading(value)), 0)
+class Ties:
+    """Branching operations. Each takes the operands and parameters of the primitive of its name."""
+
+    def __init__(self, x: Array) -> None:
+        self.heading = partial(_heading, x)
+
+    def aside(self, value: Array) -> Array:
+        """`value`, with each 0 moved the way that it is heading, for a function with a tie."""
+        return value + jnp.where(value == 0, _ASIDE * jnp.sign(self.heading(value)), 0)
+
+    def ge(self, a: Array, b: Array) -> Array:
+        return jnp.where(a == b, self.heading(a) >= self.heading(b), a > b)
+
+    def gt(self, a: Array, b: Array) -> Array:
+        return jnp.where(a == b, self.heading(a) > self.heading(b), a > b)
+
+    def le(self, a: Array, b: Array) -> Array:
+        return self.ge(b, a)
+
+    def lt(self, a: Array, b: Array) -> Array:
+        return self.gt(b, a)
+
+    def eq(self, a: Array, b: Array) -> Array:
+        """A true run keeps a formula's special case. Reruns leave it, to see if it is right."""
+        return (a == b) & ((self.heading(a) == self.heading(b)) | (_side() == 1))
+
+    def ne(self, a: Array, b: Array) -> Array:
+        return ~self.eq(a, b)
+
+    def max(self, a: Array, b: Array) -> Array:
+        return jnp.where(self.ge(a, b) | jnp.isnan(a), a, b)
+
+    def min(self, a: Array, b: Array) -> Array:
+        return jnp.where(self.ge(a, b) | jnp.isnan(b), b, a)
+
+    def clamp(self, low: Array, a: Array, high: Array) -> Array:
+        return self.min(self.max(a, low), high)
+
+    def abs(self, a: Array) -> Array:
+        return jnp.where(self.ge(a, jnp.zeros(())), a, -a)
+
+    def sign(self, a: Array) -> Array:
+        return jnp.sign(self.aside(a))
+
+    def reduce_max(self, terms: Array, **params: Any) -> Array:
+        return lax.reduce_max_p.bind(self._leaders(1, terms, params["axes"]), **params)
+
+    def reduce_min(self, terms: Array, **params: Any) -> Array:
+        return lax.reduce_min_p.bind(self._leaders(-1, terms, params["axes"]), **params)
+
+    def argmax(self, terms: Array, **params: Any) -> Array:
+        return lax.argmax_p.bind(self._leaders(1, terms, params["axes"]), **params)
+
+    def argmin(self, terms: Array, **params: Any) -> Array:
+        return lax.argmin_p.bind(self._leaders(-1, terms, params["axes"]), **params)
+
+    def sort(self, first: Array, *others: Array, dimension: int, num_keys: int, **_: Any) -> Any:
+        found = lax.sort((first, self.heading(first), *others), dimension, True, num_keys + 1)
+        return [found[0], *found[2:]]
+
+    def _leaders(self, sign: int, terms: Array, axes: tuple[int, ...]) -> Array:
+        """`terms`, less those that tie for the largest (or with sign -1, least) but lag."""
+        level = sign * lax.stop_gradient(terms)
+        tied = level == jnp.max(level, axes, keepdims=True, initial=-jnp.inf)
+        pace = jnp.where(tied, sign * self.heading(terms), -jnp.inf)
+        behind = tied & (pace < jnp.max(pace, axes, keepdims=True, initial=-jnp.inf))
+        return jnp.where(behind, -sign * jnp.inf, terms)
+
+
+BRANCHING = {name for name in vars(Ties) if not name.startswith("_")} - {"aside"}
 
 
 def _side() -> Array:
@@ -41,69 +108,15 @@ def _side() -> Array:
 
 
 @jax.custom_jvp
-def _heading(value: Array) -> Array:
-    """The derivative of `value` along the direction of `to_one_side`."""
+def _heading(x: Array, value: Array) -> Array:
+    """The derivative of `value` along the direction of `to_one_side`.
+
+    It takes x so that this derivative always uses up the rule, and a caller's never meets it.
+    """
     return jnp.zeros_like(value)
 
 
 @_heading.defjvp
-def _heading_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    slope = lax.stop_gradient(tangents[0])
+def _heading_jvp(primals: Any, tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    slope = lax.stop_gradient(tangents[1])
     return jnp.where(jnp.isnan(slope), 0, slope), jnp.zeros_like(slope)
-
-
-def _compare(holds: Callable[[Any, Any], Array], a: Array, b: Array) -> Array:
-    return jnp.where(a == b, holds(_heading(a), _heading(b)), holds(a, b))
-
-
-def _equal(a: Array, b: Array) -> Array:
-    """A true run keeps a formula's special case. Reruns leave it, to see whether it is right."""
-    return (a == b) & ((_heading(a) == _heading(b)) | (_side() == 1))
-
-
-def _max(a: Array, b: Array) -> Array:
-    return jnp.where(_compare(jnp.greater_equal, a, b) | jnp.isnan(a), a, b)
-
-
-def _min(a: Array, b: Array) -> Array:
-    return jnp.where(_compare(jnp.greater_equal, a, b) | jnp.isnan(b), b, a)
-
-
-def _leaders(sign: int, terms: Array, axes: tuple[int, ...]) -> Array:
-    """`terms`, less those that tie for the largest (or with sign -1 the least) but fall behind."""
-    level = sign * lax.stop_gradient(terms)
-    tied = level == jnp.max(level, axes, keepdims=True, initial=-jnp.inf)
-    pace = jnp.where(tied, sign * _heading(terms), -jnp.inf)
-    behind = tied & (pace < jnp.max(pace, axes, keepdims=True, initial=-jnp.inf))
-    return jnp.where(behind, -sign * jnp.inf, terms)
-
-
-def _among_leaders(sign: int, operation: Any, terms: Array, **params: Any) -> Array:
-    return operation.bind(_leaders(sign, terms, params["axes"]), **params)
-
-
-def _sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
-    first, *others = operands
-    found = lax.sort((first, _heading(first), *others), dimension, True, num_keys + 1)
-    return [found[0], *found[2:]]
-
-
-# Each takes the operands and the parameters of the primitive that it is listed under.
-RULES: dict[str, Callable[..., Any]] = {
-    "lt": partial(_compare, jnp.less),
-    "le": partial(_compare, jnp.less_equal),
-    "gt": partial(_compare, jnp.greater),
-    "ge": partial(_compare, jnp.greater_equal),
-    "eq": _equal,
-    "ne": lambda a, b: ~_equal(a, b),
-    "max": _max,
-    "min": _min,
-    "clamp": lambda low, a, high: _min(_max(a, low), high),
-    "abs": lambda a: jnp.where(_compare(jnp.greater_equal, a, jnp.zeros(())), a, -a),
-    "sign": lambda a: jnp.sign(aside(a)),
-    "reduce_max": partial(_among_leaders, 1, lax.reduce_max_p),
-    "reduce_min": partial(_among_leaders, -1, lax.reduce_min_p),
-    "argmax": partial(_among_leaders, 1, lax.argmax_p),
-    "argmin": partial(_among_leaders, -1, lax.argmin_p),
-    "sort": _sort,
-}

@@ -8,16 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import igeom as ig
-from igeom.families.catalogue.gaussian import Normal
-from igeom.families.catalogue.spaces import HalfPlane
 from tests.support import close
 
 get = ig.families.get
 CATEGORICAL = get("categorical", k=3)
-
-
-class HyperbolicNormal(Normal):
-    closed_form = HalfPlane()
 
 
 def sphere(kind, a, b, n=1):
@@ -83,7 +77,7 @@ CASES = {  # a family, its distance, and extreme points as Natural and as Mean
         [[-3], [-1e-50]], [[3], [1e50], [1e-50]],
     ),
     "normal": (
-        HyperbolicNormal(), normal, [[0.3, -1], [3e4, -7], [1e-9, -1e-20]], [[0.3, 2], [100, 10001]]
+        get("normal"), normal, [[0.3, -1], [3e4, -7], [1e-9, -1e-20]], [[0.3, 2], [100, 10001]]
     ),
 }  # fmt: skip
 
@@ -165,7 +159,7 @@ def test_the_frechet_mean_on_the_sphere(k, count):
 @pytest.mark.parametrize("kind", [ig.Natural, ig.Mean])
 @pytest.mark.slow
 def test_paths_vectors_and_means_agree_with_the_metric(kind):
-    parts = [CATEGORICAL, get("poisson"), get("negative-binomial", r=2.5), HyperbolicNormal()]
+    parts = [CATEGORICAL, get("poisson"), get("negative-binomial", r=2.5), get("normal")]
     family = ig.families.product(*parts)
     points = ig.Natural([[0.3, -1, 1, -0.5, 1, -2], [-2, 1, -1, -2, -1, -0.3]])
     points = ig.to_mean(family, points) if kind is ig.Mean else points

@@ -13,9 +13,9 @@ from igeom.core.parameters import POSITIVE, REAL
 from igeom.core.points import Mean, Natural, Point
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
 from igeom.families.catalogue.pathwise import log_gammas
+from igeom.families.catalogue.spaces import HalfPlane
 from igeom.numerics.compensated import compensated_dot
 from igeom.numerics.gamma import log_gamma
-from igeom.numerics.linalg import norm
 
 Shift = tuple[Array, Callable[[Array], Array]]
 
@@ -36,10 +36,9 @@ class Normal(Entry):
     def guess(self, y: Array) -> Array:
         return jnp.array([y[0], -0.5]) / (y[1] - y[0] ** 2)
 
-    def distance(self, x: Array, other: Array) -> Array:
-        (m1, s1), (m2, s2) = (self.to_everyday(theta).values() for theta in (x, other))
-        gap = jnp.array([m1 - m2, 2**0.5 * (s1 - s2)]) / jnp.sqrt(8 * s1 * s2)
-        return 2 * 2**0.5 * jnp.arcsinh(norm(gap))
+    @property
+    def closed_form(self) -> HalfPlane:
+        return HalfPlane()
 
     def statistics(self, observation: Array) -> Array:
         return jnp.array([observation, observation**2])
