@@ -247,7 +247,8 @@ class Operator(NamedTuple):
         return lax.scan(amplify, self.scale * irregular(len(self.scale)), length=3)[1][-1]
 
     def _iterate(self, tolerance: float, times: Callable[[Array], Array], vector: Array) -> Array:
-        size = jnp.maximum(jnp.max(jnp.abs(vector / self.scale)), TINY)
+        size = jnp.max(jnp.abs(vector / self.scale))
+        size = jnp.where(size > 0, size, 1)
         rest = vector / self.scale / size
         limit = min(20 + 10 * len(vector), 2000)
 
