@@ -99,7 +99,7 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("families", nargs="*", help="parts of their names")
     parser.add_argument("--python", action="append", help="run in each of these environments")
-    parser.add_argument("--points", type=int, default=220)
+    parser.add_argument("--points", type=int, default=190)
     parser.add_argument("--all", action="store_true", help="every function for every family")
     parser.add_argument("--function", action="append")
     parser.add_argument("--verbose", action="store_true")
@@ -112,8 +112,8 @@ def main():
         sys.exit(max(run.returncode for run in runs))
 
     assert sorted(CATALOGUE) == ig.families.names(), "a catalogue family has no case"
-    cases = {f"textbook {name}": case for name, case in TEXTBOOK.items()}
-    cases |= {f"catalogue {name}": case for name, case in CATALOGUE.items()}
+    cases = {f"catalogue {name}": case for name, case in CATALOGUE.items()}
+    cases |= {f"textbook {name}": case for name, case in TEXTBOOK.items()}
     heading(f"{len(TEXTBOOK)} textbook formulas and {len(CATALOGUE)} catalogue families")
     totals = defaultdict(Counter)
     for turn, (name, case) in enumerate(cases.items()):

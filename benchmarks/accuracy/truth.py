@@ -18,7 +18,7 @@ def exact(numbers):
 
 def derivatives(f, x, order):
     """The value, the gradient and so on, as arrays of mpmath's numbers."""
-    steps = [STEP * (abs(a) or mp.mpf(10) ** -3) for a in x]
+    steps = [STEP * (abs(a) or mp.mpf(10) ** -10) for a in x]
 
     origin = (0,) * len(x)
 
@@ -94,7 +94,8 @@ def _truths(case, x, far, order):
     if not case.by_entropy:
         overlap = f(list(order * x + (1 - order) * far)) - order * value - (1 - order) * far_value
         divergences["renyi"] = overlap / (order - 1)
-    return found | {name: (D, PRECISION * abs(D)) for name, D in divergences.items()}
+    nothing = mp.eps * 1e20 * (1 + abs(value))  # mpmath's own rounding, between equal members
+    return found | {name: (D, PRECISION * abs(D) + nothing) for name, D in divergences.items()}
 
 
 def length(case, start, end):

@@ -104,6 +104,12 @@ def aligned(value: Any, rows: Any, name: str) -> Any:
     )
 
 
+def aligned_together(values: dict[str, Any]) -> dict[str, Any]:
+    """Arguments that broadcast together, with each Series in the order of the first."""
+    series = [v for v in values.values() if row_labels(v) is not None and v.ndim == 1]
+    return {name: aligned(v, series[0], name) for name, v in values.items()} if series else values
+
+
 def epsilon_of(value: Any) -> float:
     """The relative spacing of the coarsest type of float in `value`, before it is promoted."""
     types = [getattr(leaf, "dtype", np.dtype(float)) for leaf in jax.tree.leaves(value)]

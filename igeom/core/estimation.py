@@ -146,6 +146,11 @@ def _explain(family: Family, data: Array, weights: Array, failure: Status) -> st
     if failure not in UNSOLVED:
         return f"The fit failed: {failure.message}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
+    if len(weights) == 1:
+        return (
+            "No estimate was found from a single observation. If you meant a column as one "
+            "sample, flatten it: leading axes of the data are separate fits."
+        )
     identical = bool(jnp.all(data == data[0]))
     if failure not in NO_MEMBER:
         why = failure.message if failure is Status.ILL_CONDITIONED else _STALLED

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.errors import Status, require
+from igeom.core.errors import Status, UsageError, require
 from igeom.core.frames import Frame
 from igeom.core.mending import mended
 from igeom.core.points import Mean, Natural, Point
@@ -41,6 +41,10 @@ class Family(eqx.Module):
     def __init_subclass__(cls, **options: Any) -> None:
         """A user's potential runs mended, as the function given to `from_log_partition` does."""
         super().__init_subclass__(**options)
+        for name, member in vars(cls).items():
+            is_method = callable(getattr(member, "method", member)) and hasattr(member, "__get__")
+            if is_method and name != "domain" and isinstance(vars(Family).get(name), property):
+                raise UsageError(f"In a subclass of Family, {name} is a property. Add @property.")
         owner = next(base for base in cls.__mro__ if "potential" in vars(base))
         if not _is_ours(owner) and (owner is cls or not issubclass(owner, Family)):
             formula = inspect.getattr_static(cls, "potential")

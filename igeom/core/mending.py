@@ -42,7 +42,10 @@ def _mended(program: Program, constants: list[Any], x: Array) -> Array:
 
         if names.isdisjoint({*BRANCHING, *_HIDDEN_TIES, *_ROOTS}):
             return at(x)
-        return to_one_side(at, x, has_roots=bool(names & _ROOTS))
+        # A root has no derivative at 0, though a smooth function of a vector's length has. And in
+        # where(|x| < h, series, f(x) / x), the branch not taken would spoil the derivative there.
+        guarded = {"select_n", "div"} <= names and "eq" not in names
+        return to_one_side(at, x, shun_zero=guarded or bool(names & _ROOTS))
 
     return by_forward_mode(value, constants, x) if "while" in names else value(constants, x)
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64, as_rows, common_shape, is_traced
+from igeom.core.arrays import aligned_together, as_float64, as_rows, common_shape, is_traced
 from igeom.core.calls import attempt, call, check_points, first_row, raise_for
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family, Parameter
@@ -26,6 +26,7 @@ def point_of(family: Family, given: dict[str, Any]) -> Natural:
             f"The parameters of this family are {', '.join(wanted)}; "
             f"these were given: {', '.join(given) or 'none'}."
         )
+    given = aligned_together(given)
     values = {name: as_float64(given[name], name) for name in wanted}
     rows = [as_rows(values[name], wanted[name].shape, name) for name in wanted]
     common_shape("the parameters", *(row.shape[:-1] for row in rows))

@@ -71,6 +71,7 @@ SUBSTITUTES: dict[str, Function] = {
 LOGARITHMS: dict[str, Function] = {
     "i0": special.log_i0,
     "i0_impl": special.log_i0,
+    "gamma_real": log_gamma,
     "cosh": special.log_cosh,
     "ndtr": special.log_ndtr,
     "igamma": special.log_gammainc,

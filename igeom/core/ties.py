@@ -19,15 +19,14 @@ from igeom.numerics.noise import side_of_ties
 _ASIDE = 1e-40  # how far from 0 is beside it; its fifth inverse power still fits in float64
 
 
-def to_one_side(function: Callable[[Array], Array], x: Array, has_roots: bool) -> Array:
+def to_one_side(function: Callable[[Array], Array], x: Array, shun_zero: bool) -> Array:
     """function(x), inside which `Ties(x)` can see which way each value is heading.
 
-    A root has no derivative at 0, though a smooth function of a vector's length has. So with
-    `has_roots` an entry of x that is 0 moves aside, as it always does in a rerun.
+    With `shun_zero`, an entry of x that is 0 moves aside, as it does in any rerun of a derivative.
     """
     side = _side()
     direction = side * irregular(len(x))
-    x += jnp.where((x == 0) & (has_roots | (side != 1)), _ASIDE * direction, 0)
+    x += jnp.where((x == 0) & (shun_zero | (jnp.abs(side) != 1)), _ASIDE * direction, 0)
     return jax.jvp(function, (x,), (direction,))[0]
 
 
@@ -55,7 +54,7 @@ class Ties:
 
     def eq(self, a: Array, b: Array) -> Array:
         """A true run keeps a formula's special case. Reruns leave it, to see if it is right."""
-        return (a == b) & ((self.heading(a) == self.heading(b)) | (_side() == 1))
+        return (a == b) & ((self.heading(a) == self.heading(b)) | (jnp.abs(_side()) == 1))
 
     def ne(self, a: Array, b: Array) -> Array:
         return ~self.eq(a, b)

@@ -31,10 +31,7 @@ _MOST_STRIDES = 40
 # Curvature times squared length. Geodesics meet again at pi^2, but rays may miss the peak; and a
 # way by the edge can be the shorter well before that.
 _FOCUSING, _FOCUSING_BY_EDGE = 3, 0.5
-# The links of a rival's first chain, in each of three rounds over the rays: for those that came to
-# an edge, for the others, and for the first again. A coarse chain slides back from an edge, which
-# repels it, and a fine one may never settle, so a way by the edge gets one of each.
-_OPENING_LINKS = np.array([32, 16, 64])
+_RIVAL_LINKS, _EDGE_LINKS = 16, 32  # a coarse chain slides back from an edge, which repels it
 _SAME_LENGTH, _SAME_VELOCITY = 1e-6, 1e-3  # relative gaps at which two routes are one
 _TRUSTED_LINKS = 128  # from here on, the trend of a route by the edge can be read
 _SLACK_LINKS = 8  # by this many links' length, a chain by the edge may yet shorten
@@ -72,25 +69,19 @@ def choose_route(problem: Problem, most_links: int, wanted: Array, far: Array) -
     contested = problem.own is None and not family.unique_geodesics
     rays = 2 * len(_ORIGINS) * min(dim - 1, _MOST_AXES) if contested else 0
 
-    def in_doubt(search: _Search) -> Array:
-        """Later rounds are for pairs that met curvature; the last, if no shorter way is known."""
-        curved = search.curvature * lax.stop_gradient(search.first.bound) ** 2 > _FOCUSING_BY_EDGE
-        settled = search.choice.undercut & (search.tried > 2 * rays)
-        return wanted & far & ((search.tried <= rays) | (curved & ~settled))
-
     def try_route(search: _Search) -> _Search:
         direct, members, links, due = search.tried == 0, ends, jnp.array(1), wanted
         curvature = search.curvature
         if rays:
             length = lax.stop_gradient(search.first.bound)
-            turn, index = jnp.divmod(jnp.maximum(search.tried - 1, 0), rays)
-            scouting = ~direct & (length < jnp.inf) & in_doubt(search)
-            ray = _scout(lax.stop_gradient(family), search.first, index, scouting)
+            scouting = wanted & far & ~direct & (length < jnp.inf)
+            ray = _scout(lax.stop_gradient(family), search.first, search.tried - 1, scouting)
             curvature = jnp.maximum(curvature, ray.curvature)
-            at_edge = ray.arrived & (curvature * length**2 > _FOCUSING_BY_EDGE)
-            focused = ~at_edge & (curvature * length**2 > _FOCUSING)
-            due = jnp.where(direct, wanted, scouting & jnp.where(turn == 1, focused, at_edge))
-            links = jnp.asarray(_OPENING_LINKS)[turn]
+            at_edge = scouting & ray.arrived & (curvature * length**2 > _FOCUSING_BY_EDGE)
+            due = jnp.where(
+                direct, wanted, at_edge | (scouting & (curvature * length**2 > _FOCUSING))
+            )
+            links = jnp.where(in_any_row(at_edge), _EDGE_LINKS, _RIVAL_LINKS)
             members = _by_way_of(ends, jnp.where(ray.arrived, ray.x, ray.lookout), links)
             members = jnp.where(direct, members.at[1].set(ends[1]), members)
             links = jnp.where(direct, 1, links)
@@ -124,8 +115,7 @@ def choose_route(problem: Problem, most_links: int, wanted: Array, far: Array) -
         return Choice(route, select(route.resolved, none, route))
 
     def unfinished(search: _Search) -> Array:
-        more = search.tried <= rays * len(_OPENING_LINKS)
-        return (search.tried == 0) | (more & in_any_row(in_doubt(search)))
+        return (search.tried == 0) | ((search.tried <= rays) & in_any_row(wanted & far))
 
     return lax.while_loop(unfinished, try_route, start).choice
 
@@ -164,7 +154,7 @@ def _is_same(route: Route, choice: Choice, problem: Problem) -> Array:
 
 def _by_way_of(ends: Array, via: Array, links: Array) -> Array:
     """The members of a rival's first chain, with spare rows after them."""
-    time = 2 * np.arange(_OPENING_LINKS.max() + 1)[:, None] / links
+    time = 2 * np.arange(_EDGE_LINKS + 1)[:, None] / links
     share = 1 - jnp.abs(time - 1)
     return (1 - share) * jnp.where(time < 1, ends[0], ends[1]) + share * via
 

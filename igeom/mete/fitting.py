@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import aligned, as_numbers, common_shape, is_traced, row_labels
+from igeom.core.arrays import aligned_together, as_numbers, common_shape, is_traced
 from igeom.core.calls import raise_for, refuse_unless
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.member import at_gradient
@@ -82,9 +82,7 @@ def state_rules(model: str, S: Any, N: Any, E: Any) -> list[Rule]:
 
 def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any, E: Any) -> Fit:
     given = {"S": S, "N": N} | ({} if E is None else {"E": E})
-    first = next((value for value in given.values() if row_labels(value) is not None), None)
-    if first is not None:  # several Series are matched by their index
-        given = {name: aligned(value, first, name) for name, value in given.items()}
+    given = aligned_together(given)
     state = {name: as_numbers(value, name) for name, value in given.items()}
     shape = common_shape("S, N and E", *(value.shape for value in state.values()))
     if not is_traced(state):

@@ -43,7 +43,7 @@ _SEARCHES = ["partition"]  # igeom's own, which choose nodes and bound their own
 
 @jax.jit
 def side_of_ties(one: Array) -> Array:
-    """1 in a true run. In reruns it is 2 and -2 in turn, so that both sides of a tie are seen."""
+    """1 in a true run. In reruns its sign alternates, and its size is 2 to leave special cases."""
     return one * one
 
 
@@ -53,7 +53,7 @@ def reruns(
     """function(*arguments) with noise, stacked along a first axis. It has no derivative.
 
     `each` holds, along its first axis, a last argument for each rerun. With `ties` false the reruns
-    keep to the true run's side of a tie, which serves where no derivative is taken.
+    keep to a formula's special cases, such as x == 0, which serves where no derivative is taken.
     """
     own = [] if each is None else [jax.tree.map(lambda leaf: leaf[0], each)]
     program, shapes = jax.make_jaxpr(lambda *own: function(*arguments, *own), return_shape=True)(
@@ -61,7 +61,7 @@ def reruns(
     )
     constants, each = lax.stop_gradient((list(program.consts), each))
     closed = ClosedJaxpr(program.jaxpr, constants)
-    sides = np.resize([2.0, -2.0] if ties else [1.0], RERUNS)
+    sides = np.resize([2.0, -2.0] if ties else [1.0, -1.0], RERUNS)
 
     def rerun(drawn: tuple[Array, Array, Any]) -> list[Array]:
         salt, side, own = drawn
@@ -182,14 +182,17 @@ def _by_place(result: Array, count: Array, salt: Array) -> Array:
 
 
 def _shaken(value: Array, key: Array, salt: Array) -> Array:
-    """`value` times one of the four floats nearest 1, chosen by the top bits of key * salt."""
+    """`value` scaled by one of the four floats nearest 1, chosen by the top bits of key * salt."""
     if not _inexact(value):
         return value
     steps = (key * salt) >> 62
     if (digits := jnp.finfo(value.dtype).nmant) < 52:
         steps <<= 52 - digits
     factor = lax.bitcast_convert_type(steps + np.float64(1).view(np.int64), np.float64)
-    return value * factor.astype(value.dtype)
+    # XLA copies cheap operations into all their users, but not a division. From JAX 0.11 on, those
+    # copies make a long formula three times slower to compile; before it, the divisions do.
+    scale = jnp.divide if jax.__version_info__ >= (0, 11) else jnp.multiply
+    return scale(value, factor.astype(value.dtype))
 
 
 def _in_range(result: Array, factors: list[Array]) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
@@ -30,6 +31,8 @@ def elementwise(formula: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def as_real(x: Any) -> Array:
+    if isinstance(x, np.ma.MaskedArray):  # a masked entry is outside every domain
+        x = x.astype(float).filled(np.nan)
     array = jnp.asarray(x)
     if jnp.iscomplexobj(array):
         raise TypeError("The functions of igeom.special take real numbers, not complex ones.")

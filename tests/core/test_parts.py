@@ -107,3 +107,11 @@ def test_the_incomplete_gamma_function_in_psi():
 def test_a_function_that_jax_cannot_differentiate_gets_a_way_forward():
     with pytest.raises(ig.UsageError, match="custom_jvp"):
         F(lambda t: jnp.log(special.betainc(t + 1, 2.0, 0.5)), 0)
+
+
+def test_a_method_in_place_of_a_property_is_named():
+    with pytest.raises(ig.UsageError, match="start is a property"):
+
+        class Careless(ig.Family):
+            def start(self):
+                return jnp.zeros(1)

@@ -132,6 +132,7 @@ def test_ties_and_cancellation_are_seen_at_any_depth(inside):
         (lambda t: jax.nn.relu(t) + jnp.log1p(exp(-abs(t))), 0.25),
         (lambda t: t + jnp.maximum(-t, 0) + jnp.log1p(exp(jnp.minimum(t, -t))), 0.25),
         (lambda t: (u := jnp.append(t, 0)).max() + jnp.log1p(exp(u.min() - u.max())), 0.25),
+        (lambda t: jnp.where(abs(t) < 0.01, t**2 / 6 - t**4 / 180, log(sinh(t) / t)), 1 / 3),
         (lambda t: -log(jnp.sinc(t / 2)), np.pi**2 / 12),
     ],
 )
