@@ -8,12 +8,13 @@ from dataclasses import fields
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from igeom.core.points import Mean
 from igeom.families.table import Table
 from igeom.numerics.convex import Derivatives
 from igeom.numerics.linalg import dot
+from igeom.numerics.special import log_sum_exp
 
 
 class Measured(Table):
@@ -25,6 +26,13 @@ class Measured(Table):
         misses = self.blur * x if self.blur.ndim == 1 else self.blur @ x
         slope = self.blur * misses if self.blur.ndim == 1 else misses @ self.blur
         return dot(misses, misses) / 2, slope
+
+    def row_entropy(self, x: Array) -> Array:
+        """-sum p log(p / prior), term by term: chi^2 would swamp it in the dual's value."""
+        log_weights = self.log_weights(x)
+        gaps = log_weights - lax.stop_gradient(log_weights.max())
+        log_p, used = gaps - log_sum_exp(gaps), self.log_prior > -jnp.inf
+        return self.peak + jnp.exp(log_p) @ jnp.where(used, self.log_prior - log_p, 0)
 
     @property
     def error_variances(self) -> Array:

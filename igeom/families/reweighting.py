@@ -66,7 +66,14 @@ class Problem(NamedTuple):
     solver: Any
 
     def table(self, target: Array) -> Table:
-        table = build_table(self.features, self.log_prior, self.labels, self.errors, self.anneals)
+        centre: Any = 0.0
+        single = target.ndim == 1 and target.size and not is_traced((target, self.errors))
+        if single and self.errors is not None:
+            # A multiplier is a miss over an error squared, so the miss must keep its digits.
+            centre = np.where(np.asarray(self.errors) > 0, np.nan_to_num(np.asarray(target)), 0)
+        table = build_table(
+            self.features, self.log_prior, self.labels, self.errors, self.anneals, centre
+        )
         if (relations := table.frame.relations) is not None and self.epsilon > EPS:
             sizes = jnp.abs(jnp.nan_to_num(jax.lax.stop_gradient(target))).reshape(-1, table.dim)
             rounding = 2 * self.epsilon * jnp.abs(relations) @ sizes.max(axis=0, initial=0)
@@ -77,6 +84,17 @@ class Problem(NamedTuple):
 
     def among(self, rows: Any) -> "Problem":
         return self._replace(log_prior=jnp.where(rows, self.log_prior, -jnp.inf))
+
+    def exact_part(self, table: Table, target: Array) -> tuple["Problem", Table, Array]:
+        """What decides faces and reach: the exact targets, and the rows that the prior allows."""
+        if self.errors is None and not self.anneals:
+            return self, table, target
+        exact = 1 if self.errors is None else np.asarray(self.errors) == 0
+        flat = jnp.where(self.log_prior > -jnp.inf, 0.0, -jnp.inf)
+        plain = self._replace(
+            features=self.features * exact, log_prior=flat, errors=None, anneals=False
+        )
+        return plain, plain.table(target * exact), target * exact
 
     def attempt(self, table: Table, target: Array) -> tuple[MaxEnt, Array]:
         result, status = attempt(_maxent, table, Mean(target), solver=self.solver)
@@ -93,7 +111,8 @@ def reweight(problem: Problem, target: Array) -> MaxEnt:
         return result
     for index in map(tuple, np.argwhere(np.asarray(status) != 0)):
         name = f"{show(target[index])} in row {', '.join(map(str, index))}"
-        found = _one_target(problem, table, target[index], name)
+        own = table if problem.errors is None else problem.table(target[index])
+        found = _one_target(problem, own, target[index], name)
         result = jax.tree.map(lambda rows, row, at=index: rows.at[at].set(row), result, found)
     return result
 
@@ -116,16 +135,18 @@ def _one_target(problem: Problem, table: Table, target: Array, name: str) -> Max
     if not any_failed(status):
         return result
 
+    plain, table, exact = problem.exact_part(table, target)
+
     def solve(inside: Array) -> Array | None:
-        result, status = problem.attempt(table, inside)
+        result, status = plain.attempt(table, inside)
         return None if any_failed(status) else table.frame.to_working(Lagrange(result.multipliers))
 
-    if (rows := exposed_face(table, target, solve)) is not None:
+    if (rows := exposed_face(table, exact, solve)) is not None:
         try:
             return _on_face(problem.among(rows), target, name)
         except IgeomError:
             pass  # the target is near that face, but not in it
-    raise _refusal(problem, table, target, Status(int(status)), name)
+    raise _refusal(problem, table, exact, Status(int(status)), name)
 
 
 def _on_face(problem: Problem, target: Array, name: str) -> MaxEnt:
@@ -141,33 +162,29 @@ def _refusal(
 ) -> IgeomError:
     if status is Status.NOT_FINITE:
         return DomainError(f"The targets {name} must be finite.")
-    # Only exact targets can be out of reach, and the prior matters only where it is 0.
-    exact = 1 if problem.errors is None else np.asarray(problem.errors) == 0
-    if problem.anneals or problem.errors is not None:
-        flat = jnp.where(problem.log_prior > -jnp.inf, 0.0, -jnp.inf)
-        plain = problem._replace(log_prior=flat, errors=None, anneals=False)
-        table = plain._replace(features=problem.features * exact).table(target * exact)
-    if reason := table.why_unreachable(Mean(target * exact)):
+    if reason := table.why_unreachable(Mean(target)):
         return DomainError(f"The targets {name} are out of reach: {reason}{_UNCERTAIN}")
     why = _STALLED if status is Status.STALLED else _UNRESOLVED
-    larger = " Errors far smaller than the targets' misses do this too." * (not np.all(exact))
+    measured = problem.errors is not None and bool(problem.errors.any())
+    larger = " Errors far smaller than the targets' misses do this too." * measured
     return status.error(f"For the targets {name}, {why}{larger}")
 
 
 def _maxent(table: Table, target: Mean, solver: Any) -> tuple[MaxEnt, Array]:
     member = locate(table, target, solver)
-    p, _ = table.probabilities(member.x)
+    p, log_sum = table.probabilities(member.x)
     entropy, status = member.entropy()
     multipliers, log_z = member.point(Lagrange)[0].value, member.log_partition()[0]
     misfit, missed, blur = jnp.zeros(3)
     if isinstance(table, Measured):
         (misfit, missed), blur = table.misfit(member.x), table.error_variances
+        entropy, log_z = table.row_entropy(member.x), log_sum - multipliers @ table.frame.offset
     residual = _residual(table, p, member.y - missed, blur)
     result = MaxEnt(
         p,
         multipliers,
-        entropy + misfit,
-        log_z - misfit,
+        entropy,
+        log_z,
         residual,
         1 / (p @ p),
         2 * misfit,

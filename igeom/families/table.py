@@ -168,10 +168,12 @@ def build_table(
     labels: Labels | None = None,
     errors: Array | None = None,
     anneals: bool = False,
+    centre: Any = 0.0,
 ) -> Table:
     """As `from_table`, but redundant columns keep their places, which saves a copy.
 
-    A column whose target has one of these `errors` is not redundant, whatever it holds.
+    A column whose target has one of these `errors` is not redundant, whatever it holds. Each
+    column is measured from the point of its range that is nearest its `centre`.
     """
     rows, names = labels or Labels()
     with jax.ensure_compile_time_eval():
@@ -190,7 +192,7 @@ def build_table(
                 "drop the row, or give it the prior 0."
             )
 
-        table, origin, scale = _rescale(table, used, low, high)
+        table, origin, scale = _rescale(table, used, low, high, centre)
         frame, active = Frame(scale, 1 / scale, origin), jnp.ones(len(scale))
         if is_traced(table) or not tables.clearly_independent(table, used):
             noise = EPS * jnp.maximum(-low, high) / scale
@@ -267,9 +269,11 @@ def _below_peak(log_prior: Array) -> tuple[Array, Array, Array]:
 
 
 @partial(jax.jit, donate_argnums=0)
-def _rescale(table: Array, used: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
-    """Measured from the point of its range nearest zero, a column keeps all its digits."""
-    origin = jnp.clip(0, low, high)
+def _rescale(
+    table: Array, used: Array, low: Array, high: Array, centre: Any
+) -> tuple[Array, Array, Array]:
+    """Measured from the point of its range nearest `centre`, a column keeps its digits there."""
+    origin = jnp.clip(centre, low, high)
     scale = jnp.where(high > low, high - low, jnp.where(origin == 0, 1, jnp.abs(origin)))
     if table.shape[1] > tables.WIDE:  # a solver without the Hessian needs equal variances
         unit = jnp.where(used[:, None] > 0, (lax.stop_gradient(table) - origin) / scale, 0)

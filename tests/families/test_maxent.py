@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import igeom as ig
 from tests.support import close
@@ -189,6 +189,17 @@ def test_a_table_that_starts_with_all_its_weight_on_one_row():
     rows = np.vstack([np.eye(3), np.random.default_rng(0).uniform(0, 0.3, (20, 3))])
     found = ig.maxent(rows, [5.2, 5.5, 5.3], errors=1e-3)
     close(found.probabilities[:3], [0.2, 0.5, 0.3], 1e-4)
+
+
+@pytest.mark.parametrize("error", [1e-5, 1e-6])
+def test_a_small_error_costs_no_digits_and_makes_no_edge(error):
+    for shift in 0, 6:  # all the weight is on the last row
+        found = ig.maxent(DIE - shift, 7 - shift, errors=error)
+        close([found.entropy, found.log_z], [0, (6 - shift) / error**2], 1e-12)
+    theta = optimize.brentq(lambda t: special.softmax(t * DIE) @ (6 - DIE) - error**2 * t, 1, 50)
+    found = ig.maxent(DIE, 6, errors=error)
+    close(found.multipliers, [-theta], 1e-9)
+    assert not found.on_edge
 
 
 def test_a_normal_prior_and_a_measurement():
