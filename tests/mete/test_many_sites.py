@@ -56,6 +56,59 @@ def test_a_column_is_passed_over_on_more_than_its_name_and_is_listed(read):
     assert census.passed_over == ["elevation", "year", "lat", "N", "notes"]
 
 
+COUNTS = pd.DataFrame(
+    [[1, 2, 0], [4, 0, 1], [0, 2, 2]], ["Aa bb", "Cc dd", "Ee ff"], ["Plot 1", "Plot 2", "Plot 3"]
+)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize(
+    ("among", "at", "label", "values"),
+    [
+        ("Species", 0, "Year", [2019, 2019, 2020]),
+        ("Species", 0, "Elevation (m)", [350, 420, 510]),
+        ("Species", 0, "Trap nights", [30, 30, 28]),
+        ("Species", 0, "Exposition", [3, 1, 2]),
+        ("Species", 1, "Canopy", [80, 60, 75]),
+        ("Species", 3, "Number of species", [2, 2, 2]),
+        ("Species", 3, "Todas juntas", [5, 4, 3]),
+        ("Species", 2, "Both above", [5, 2, 1]),
+        ("Site", 0, "Wingspan", [12, 9, 30]),
+        ("Site", 1, "Ref 1", [126436, 126417, 127143]),
+        ("Site", 3, "Mean", [1, 1.67, 1.33]),
+    ],
+)
+def test_a_row_or_column_of_no_counts_is_never_counted(read, turned, among, at, label, values):
+    frame = (COUNTS.T if among == "Species" else COUNTS).rename_axis(columns=among)
+    frame = frame.rename_axis("Site" if among == "Species" else "Species")
+    frame.insert(at, label, values)
+    text = (frame.T if turned else frame).to_csv()
+    try:
+        census = read(text)
+    except ig.mete.CensusError as error:
+        question, census = str(error), read(text, ignore=label)
+        assert repr(label) in question
+        assert "--ignore" in question
+        assert label == "Mean" or read(text, include=label).N == 12 + sum(values)
+    assert (census.S, census.N) == (3, 12)
+    assert census.passed_over == [label] or census.left_out == {"an ignored label": 1}
+
+
+@pytest.mark.parametrize("axes", [("species", "site"), ("site", "species")])
+def test_the_margins_of_a_pivot_table(axes):
+    rows = COUNTS.stack().rename_axis(["species", "site"]).reset_index(name="n")
+    frame = rows.pivot_table("n", *axes, aggfunc="sum", margins=True)
+    with pytest.raises(ig.mete.CensusError, match=r"'All'.*--ignore"):
+        read_census(frame)
+    census = read_census(frame, ignore="All")
+    assert (census.S, census.N, census.passed_over) == (3, 12, ["All"])
+
+
+def test_subtotals_in_a_list(read):
+    census = read("family,species,count\nF1,a,3\nF1,b,5\nF1,F1 Total,8\nF2,c,4\nF2,F2 total,4\n")
+    assert (census.S, census.N, census.left_out) == (3, 12, {"a total": 2})
+
+
 def test_the_answers_to_a_question_about_a_column(read):
     text = "species,CA,ID,OR\na,1,2,0\nb,0,4,3\n"
     assert read(text, include="id").N == 10
@@ -103,6 +156,10 @@ def test_a_matrix_as_a_frame(text, index_col):
         ("species,AA,BB\na,1,0\na,0,4\nb,2,0\nb,0,0\n", "Species repeat"),
         (BY_SITE + ",7,9,2\n", "sums of the rows above"),
         (BY_SITE.replace("9", "-9"), "negative"),
+        (BY_SPECIES + "Total,6,1,11\nTaxa seen,2,1,2\n", "'Taxa seen' may be no species"),
+        ("Ref,species,AA,BB\n12,a,1,2\n7,b,0,4\n", "'Ref' may be counts"),
+        ("species;Anzahl;mass\na;3;1,5\nb;5;2,5\nc;4;3\n", "'Anzahl' may hold counts.*--count"),
+        ("species,No. of individuals\na,3\nb,5\n", "may hold counts.*--count.*--no-counts.$"),
         (BY_SPECIES + "Acer rubrum,1,0,0\n", "'Acer rubrum' more than once"),
     ],
 )

@@ -63,7 +63,7 @@ def test_occurrences(read):
     assert state(read(OCCURRENCES)) == (3, 47, None)
     census = read(BOTH_COUNTS)
     assert (state(census), census.left_out) == ((3, 47, None), {"an absence": 2})
-    assert "1 rows are not identified to species" in census.notes[0]
+    assert "Rows not identified to species: 1." in census.notes[0]
     assert state(read(BOTH_COUNTS, only={"taxonRank": "species"})) == (2, 46, None)
     mixed = OCCURRENCES + "Delta four,0.5,% cover\n"
     assert read(mixed, only={"organismQuantityType": "individuals"}).N == 47
@@ -91,6 +91,12 @@ def test_a_full_table_has_each_tree_once_in_each_census(read):
     assert state(read(FULL_TABLE, **first, stems="each")) == (3, 4, 30)
     assert state(read(FULL_TABLE, **first, stems="sum", sizes=False)) == (3, 3, None)
     assert state(read(FULL_TABLE, only={"CensusID": 12})) == (2, 2, 9 + 1)
+
+
+def test_names_that_share_a_binomial_get_a_note(read):
+    rows = '"Parus major Linnaeus, 1758"\nParus major major\nParus sp. 1\nParus sp. 2\n'
+    (note,) = read("scientificName\n" + rows).notes
+    assert "'Parus major Linnaeus, 1758', 'Parus major major'. To join" in note
 
 
 def test_a_tree_table(read):

@@ -64,7 +64,7 @@ def read_places(
     empty = (
         np.prod(grid.shape) - len(np.unique(places[known], axis=0)) if roles == "row column" else 0
     )
-    note = f"{empty} cells of the grid have no rows, and are taken as empty."
+    note = f"Cells of the grid that have no rows, and are taken as empty: {empty}."
     return grid, columns, [note] * bool(empty)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from igeom.mete.census.cells import Cell
-from igeom.mete.census.errors import CensusError, listed, quoted
+from igeom.mete.census.errors import CensusError, quoted
 from igeom.mete.census.names import (
     OF_SPECIES,
     PLACE_ROLES,
@@ -57,9 +57,6 @@ def assign_roles(
     """The headings, and the role of each column that is needed. A matrix's counts are "cell"s."""
     samples = [sample_of(i, tidy(heading), body, wanted) for i, heading in enumerate(header)]
     headings = [s.heading or ("" if s.blank else f"column {s.position + 1}") for s in samples]
-    for name in (*wanted.ignore, *wanted.include):
-        if not is_among(name, headings):
-            raise CensusError(f"No column is named {quoted(name)}. Found {listed(headings)}.")
     if not any(sample.role == "species" for sample in samples):
         samples = [s._replace(role="species") if s.role == "epithet" else s for s in samples]
     labels = [
@@ -68,9 +65,9 @@ def assign_roles(
         for i, heading in enumerate(headings)
         if is_among(heading, [name])
     ]
-    for name in wanted.include:
-        i = next(i for i, heading in enumerate(headings) if is_among(heading, [name]))
-        samples[i] = samples[i]._replace(role=None, heading=headings[i])
+    for i, heading in enumerate(headings):
+        if is_among(heading, wanted.include):
+            samples[i] = samples[i]._replace(role=None, heading=heading)
     samples = [s for s in samples if not is_among(headings[s.position], wanted.ignore)]
     roles = {sample.position: sample.role for sample in samples if sample.role}
     if matrix := _matrix_roles(samples, len(body), wanted):
@@ -133,12 +130,12 @@ def _list_or_matrix(
         if sized or np.mean(values == 0) < 1 / 5 or not all(sample.whole for sample in plain):
             return "list"
         doubt = f"Species repeat, as in a list, but {quoted(plain[0].heading)} may hold counts"
-    elif plain and plain[0].whole and distinct == 1 and not sized:
-        doubt = f"No species repeats, so {quoted(plain[0].heading)} may hold counts"
-    elif plain and plain[0].whole and not (sized or plain[0].numbers_the_rows):
+    elif plain and plain[0].whole and (distinct == 1 or not (sized or plain[0].numbers_the_rows)):
+        others = any(s.numeric and s.suggestive and s is not species for s in samples)
+        matrix = " If it is a matrix, pass --layout species-in-rows." * (others and not sized)
         raise CensusError(
             f"Column {quoted(plain[0].heading)} may hold counts. If it does, name it with --count; "
-            "if each row is one individual, pass --no-counts."
+            f"if each row is one individual, pass --no-counts.{matrix}"
         )
     else:
         return "list"

@@ -52,6 +52,8 @@ _DESCRIPTORS = """site sites plot plots quadrat transect sample station trap sta
     block replicate rep id record recordid year month day date week time visit area lat latitude lon
     long longitude elevation altitude depth treatment habitat age sex stage length height notes
     richness ph temperature""".split()
+_METADATA = """all overall mean average median gesamt summe canopy slope aspect soil moisture effort
+    nights cover number diversity index shannon simpson evenness tsn aphiaid""".split()
 _UNITS = {"g", "mg", "ug", "μg", "kg", "grams", "mm", "cm", "m", "in", "w", "mw"}
 
 
@@ -71,7 +73,7 @@ def _plain(character: str) -> str:
 
 
 def is_total(label: str) -> bool:
-    pattern = r"((grand |sub-? ?)?totals?([ _].*)?|sum|all species):?"
+    pattern = r"((grand |sub-? ?)?totals?([ _].*)?|.*[ _](sub-?)?total|sum|all species):?"
     return bool(re.fullmatch(pattern, tidy(label).casefold()))
 
 
@@ -84,6 +86,16 @@ def name_of(heading: str) -> str:
 def describes_a_site(heading: str) -> bool:
     """True for a heading, such as "plot_id" or "Year", that does not suggest counts."""
     return re.sub(r"(?<=...)(id|no|number|name|code)$", "", name_of(heading)) in _DESCRIPTORS
+
+
+def names_metadata(label: str) -> bool:
+    """True for a label in a matrix, such as "All" or "Body mass", that is hardly a species'."""
+    measure = len(label) > 1 and role_of(label, {}) in ("count", *SIZE_ROLES, *_SUGGESTIVE)
+    return measure or describes_a_site(label) or name_of(label) in _METADATA
+
+
+def mentions_metadata(label: str) -> bool:
+    return any(map(names_metadata, re.findall(r"[^\W_]+", label)))
 
 
 def is_among(heading: str, names: Sequence[str]) -> bool:

@@ -63,7 +63,7 @@ def rank_notes(table: Table, kept: np.ndarray) -> list[str]:
     for rank in table.find("rank"):
         if rows := np.sum(kept & rank.where(lambda text: text.casefold() not in _OF_A_SPECIES)):
             return [
-                f"{rows} rows are not identified to species, and each of their names counts as "
-                f"one. To leave them out, pass --only {quoted(rank.heading + '=species')}."
+                f"Rows not identified to species: {rows}. Each such name counts as a species. "
+                f"To leave them out, pass --only {quoted(rank.heading + '=species')}."
             ]
     return []

@@ -12,7 +12,7 @@ from igeom.mete.census.errors import CensusError, listed, quoted
 from igeom.mete.census.grouping import read_groups, read_places, rows_with
 from igeom.mete.census.layouts import LAYOUTS
 from igeom.mete.census.melting import melt
-from igeom.mete.census.names import SIZE_ROLES, is_total
+from igeom.mete.census.names import SIZE_ROLES, is_among, is_total
 from igeom.mete.census.numbers import read_numbers
 from igeom.mete.census.quadrats import Extent
 from igeom.mete.census.samples import Wanted
@@ -83,13 +83,17 @@ def read_census(
     table = read_table(source, wanted, sheet, encoding)
     table = table._replace(decimal=decimal, missing=frozenset(map(key_of, _texts(missing))))
     consulted = table.find("cell", "site", *labelled)
-    table = melt(with_genus(table), labelled)
-    _check_columns(table, named | labelled)
+    table = melt(with_genus(table), wanted)
+    _check_columns(table, wanted)
     labels = _only(table, "species") or table.find("species")[0]
 
     # Which rows were surveyed, and which of those hold something to count.
-    naming = [labels, *table.find("site", *labelled)]
+    sites = table.find("site")
+    naming = [labels, *sites, *table.find(*labelled)]
     reasons = {"a total": np.any([column.where(is_total) for column in naming], axis=0)}
+    if table.matrix:
+        ignored = [c.where(lambda t: is_among(t, wanted.ignore)) for c in (labels, *sites)]
+        reasons["an ignored label"] = np.any(ignored, axis=0)
     for role, values in zip(selections, only.values(), strict=True):
         column = table.find(role)[0]
         reasons[f"another {quoted(column.heading)}"] = ~rows_with(column, _texts(values))
@@ -169,10 +173,16 @@ def _check_choice(option: str, given: str | None, choices: Sequence[str]) -> Non
         raise CensusError(f"--{option} is one of {listed(choices)}, not {quoted(given)}.")
 
 
-def _check_columns(table: Table, named: Mapping[str, str]) -> None:
-    for role, name in named.items():
-        if not table.find(role):
-            raise CensusError(f"No column is named {quoted(name)}. Found {listed(table.headings)}.")
+def _check_columns(table: Table, wanted: Wanted) -> None:
+    rows = [text for c in table.find("species", "site") if table.matrix for text in c.texts]
+    absent = [n for role, n in {**wanted.named, **wanted.labels}.items() if not table.find(role)]
+    absent += [
+        n for n in (*wanted.ignore, *wanted.include) if not is_among(n, table.headings + rows)
+    ]
+    if absent:
+        raise CensusError(
+            f"No column is named {quoted(absent[0])}. Found {listed(table.headings)}."
+        )
     if not len(table.rows):
         raise CensusError("The census has a header but no rows.")
 

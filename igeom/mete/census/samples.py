@@ -108,6 +108,8 @@ def count_columns(columns: list[Sample], wanted: Wanted, species_at: int | None)
             is_sum = len(cells) > 2 and np.all(sums == 2 * values)
             if is_sum and sample.role == "doubtful count" and at not in included:
                 del cells[at]  # a total under another name, such as N
+            elif at < (species_at or 0) < last.position and at not in included:
+                raise may_be_counts(sample)  # the species part it from the other counts
         elif not sample.numeric and first.position < at < last.position:
             raise CensusError(
                 f"{quoted(sample.heading)} holds text, and parts the counts under "

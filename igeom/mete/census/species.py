@@ -70,6 +70,16 @@ def identify(labels: Column, kept: np.ndarray) -> tuple[list[str], np.ndarray, l
         notes.append(
             f"Labels that differ only in letter case are one species: {listed(respelled)}."
         )
+    if name_of(labels.heading) == "scientificname":
+        heads = {
+            name: re.match(r"\w+ (?!spp?\b|cf\b|aff\b)[a-z-]+", name) for name in names.values()
+        }
+        seen = Counter(head[0] for head in heads.values() if head)
+        if shared := sorted(name for name, head in heads.items() if head and seen[head[0]] > 1):
+            notes.append(
+                f"Names that share a binomial are counted as different species: {listed(shared)}. "
+                "To join them, name a column of binomials with --species."
+            )
     order = {key: i for i, key in enumerate(names)}
     index = np.array([order.get(key, -1) for key in keys], dtype=np.int32)[labels.codes[kept]]
     return list(names.values()), index, notes
