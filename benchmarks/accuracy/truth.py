@@ -16,9 +16,9 @@ def exact(numbers):
     return np.array([mp.mpf(float(a)) for a in numbers], dtype=object)
 
 
-def derivatives(f, x, order):
+def derivatives(f, x, order, step=STEP):
     """The value, the gradient and so on, as arrays of mpmath's numbers."""
-    steps = [STEP * (abs(a) or mp.mpf(10) ** -10) for a in x]
+    steps = [step * (abs(a) or mp.mpf(10) ** -10) for a in x]
 
     origin = (0,) * len(x)
 
@@ -88,7 +88,8 @@ def _truths(case, x, far, order):
         R = (np.sum(T * T) - traces @ traces) / 4
         found["scalar_curvature"] = R, PRECISION * (abs(R) + min(np.sum(T * T), 1) + 1e-9)
 
-    far_value, far_y = derivatives(f, far, 1)
+    # Between near members the divergence is tiny, so the tangents need more digits.
+    y, (far_value, far_y) = derivatives(f, x, 1, STEP**2)[1], derivatives(f, far, 1, STEP**2)
     there, back = far_value[()] - value - (far - x) @ y, value - far_value[()] + (far - x) @ far_y
     divergences = {"kl": back if case.by_entropy else there, "jeffreys": there + back}
     if not case.by_entropy:

@@ -149,7 +149,7 @@ class Member(NamedTuple):
 
         value = dot(self.x, self.y) - f(self.x)
         rounding = EPS * dot(jnp.abs(self.x), jnp.abs(self.y))
-        precise = require(rounding <= PRECISION * (1 + jnp.abs(value)), Status.IMPRECISE)
+        precise = require(rounding <= PRECISION * jnp.abs(value) + _NATS, Status.IMPRECISE)
         status = self.status
         if self.measured:
             status = self._in_nats(value, self.reruns(transform, ties=not self.solved))
