@@ -56,9 +56,11 @@ def mete(
     only: Annotated[
         list[str] | None, _census("COLUMN=VALUE: read only such rows; repeatable.")
     ] = None,
-    ignore: Annotated[list[str] | None, _census("A column to pass over; repeatable.")] = None,
+    ignore: Annotated[
+        list[str] | None, _census("A column, or a row of a matrix, to pass over; repeatable.")
+    ] = None,
     include: Annotated[
-        list[str] | None, _census("A column of a matrix that holds counts; repeatable.")
+        list[str] | None, _census("A column or row of a matrix that holds counts; repeatable.")
     ] = None,
     stems: Annotated[str | None, _census("For a tree with several: sum, largest or each.")] = None,
     layout: Annotated[str | None, _census("list, species-in-rows or species-in-columns.")] = None,

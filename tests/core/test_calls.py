@@ -23,6 +23,7 @@ def test_an_eager_error_names_the_row_the_cause_and_the_remedy():
 @pytest.mark.parametrize(
     ("kind", "rows"), [(ig.Mean, [[0, 2], [1, 2]]), (ig.Natural, [[1, -2], [-1.5, -2]])]
 )
+@pytest.mark.slow
 def test_traced_failures_are_nan_in_their_own_rows(kind, rows):
     def entropy(x):
         return ig.entropy(GAMMA, kind(x))

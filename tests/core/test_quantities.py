@@ -32,6 +32,7 @@ COVARIANCE = np.array([[S**2, 2 * M * S**2], [2 * M * S**2, 4 * M**2 * S**2 + 2 
     [(NORMAL, THETA), (NORMAL_BY_F, ig.Lagrange(-THETA.value)), (NORMAL_BY_F, MEAN),
      (NORMAL_BY_H, MEAN), (NORMAL_BY_H, THETA)],
 )  # fmt: skip
+@pytest.mark.slow
 def test_every_route_gives_the_normal(family, point):
     close(ig.to_lagrange(family, point).value, -THETA.value)
     close(ig.to_mean(family, point).value, MEAN.value)

@@ -75,6 +75,7 @@ def test_an_edge_hidden_by_cancellation():
     [(LBFGS, 1e-2, 1e3), (optax.adam(0.05), 0.5, 4)],
     ids=["lbfgs", "adam"],
 )
+@pytest.mark.slow
 def test_optax_solvers(solver, low, high):
     shape, rate = log_uniform(low, high, 2, 50)
     solution = ig.solve(GAMMA, gamma_mean(shape, rate), solver)
@@ -97,6 +98,7 @@ def test_optax_forms_no_hessian_even_in_derivatives():
     assert largest_array(slope, means) <= 20 * dim
 
 
+@pytest.mark.slow
 def test_third_derivatives_pass_through_the_solve():
     def entropy(mean):
         return ig.entropy(NORMAL, ig.Mean(mean))
@@ -155,7 +157,12 @@ def test_members_of_families_that_are_not_steep(name, route):
 @pytest.mark.slow
 def test_a_slanting_wall_is_found_and_a_minimum_on_it_is_evidence():
     case, mix = members.CASES["truncated normal"], np.array([[1, 0.5], [-0.3, 1]])
-    family = ig.from_log_partition(lambda t: case.psi(mix @ t), np.linalg.solve(mix, case.start))
+
+    def psi(t):  # with log_ndtr the gradient by the wall is all rounding, and no evidence
+        sd = (-2 * (mix @ t)[1]) ** -0.5
+        return jnp.log(sd) + ig.special.log_erfcx(-(mix @ t)[0] * sd / 2**0.5)
+
+    family = ig.from_log_partition(psi, np.linalg.solve(mix, case.start))
     theta, means, _ = members.members(case, 40)
     # No truncated normal has a standard deviation above its mean.
     solution = ig.solve(family, ig.Mean(np.r_[means, [[1, 2.5], [1, 6]]] @ mix))

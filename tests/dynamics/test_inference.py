@@ -19,6 +19,7 @@ def test_the_exponential_family_has_the_exact_likelihood():
 
 
 @pytest.mark.parametrize("strength", [0, 1.5])
+@pytest.mark.slow
 def test_known_values_are_recovered_from_uneven_steps(strength):
     family, rate = get("normal"), 0.25
     times = np.cumsum(np.random.default_rng(0).uniform(0.02, 0.8, 20))

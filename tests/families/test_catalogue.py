@@ -17,7 +17,13 @@ def test_the_battery_covers_the_registry():
     assert set(CASES) == {name for name in ig.families.names() if not name.startswith("test-")}
 
 
-@pytest.mark.parametrize("name", CASES)
+QUICK = {"poisson", "categorical", "normal", "von-mises", "mete"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CASES],
+)
 def test_battery(name):
     case = CASES[name]
     family = get(name, **case.settings)

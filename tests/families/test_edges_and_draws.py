@@ -231,6 +231,7 @@ def test_counts_have_no_derivative(derivative, compiled):
         compiled(derivative(lambda theta: poisson_draws(theta).mean()))(np.ones(1))
 
 
+@pytest.mark.slow
 def test_the_score_function_gives_the_derivative_of_a_mean_count():
     def estimate(draw):
         def mean(theta):

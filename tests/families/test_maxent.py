@@ -58,6 +58,7 @@ def survey():
     return frame.assign(age=age, one=1, months=12 * age, income=random.lognormal(10, 1, 200))
 
 
+@pytest.mark.slow
 def test_redundant_and_constant_columns_just_work():
     frame = survey()
     features = frame.to_numpy(float)
@@ -301,6 +302,7 @@ def test_a_sharded_table_under_set_mesh():
     subprocess.run([sys.executable, "-c", SHARDED], env=os.environ | settings, check=True)
 
 
+@pytest.mark.slow
 def test_nearly_collinear_moments():
     powers = np.linspace(0, 1, 500)[:, None] ** np.arange(1, 11)
     p = gibbs(powers, [3, -20, 25, 0, -9, 0, 0, 0, 0, 0])

@@ -44,6 +44,7 @@ def test_gamma_with_its_singularity_and_as_a_distribution():
             ig.log_partition(family, ig.Natural(divergent))
 
 
+@pytest.mark.slow
 def test_a_narrow_peak_far_from_the_origin():
     family, twin = ig.from_statistics(lambda x: [x, x * x], LINE, [0, -0.5]), get("normal")
     point = twin.point(
@@ -104,6 +105,7 @@ def test_a_narrow_bump_in_the_prior_and_jumps_in_the_statistics():
     close(ig.log_partition(family, ig.Natural([1, -2])), wanted, 0, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_small_exact_mete():
     support = ig.Integers(1, 16), ig.Interval(1, 64)
     family = ig.from_statistics(lambda x: [x[0], x[0] * x[1]], support, [0, 0])

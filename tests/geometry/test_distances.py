@@ -47,6 +47,7 @@ def test_the_triangle_inequality(logs):
 
 
 @pytest.mark.parametrize("family", ["NORMAL", "NORMAL_BY_H"])
+@pytest.mark.slow
 def test_a_users_normal_from_very_near_to_far(family):
     gaps = np.r_[0, np.geomspace(1e-7, 3, 18)]
     m1, s1 = np.r_[0, 0, -7, 0 * gaps], np.r_[1, 0.05, 1e-2, 1 + 0 * gaps]
@@ -99,6 +100,7 @@ def test_a_family_from_statistics():
         ("mete-logseries", [3.29144727618932, 12.2206228306511]),
     ],
 )
+@pytest.mark.slow
 def test_mete(model, wanted):
     p, q = ig.Mean([[5, 100], [3, 10]]), ig.Mean([[50, 2000], [1000, 1e6]])
     close(ig.distance(get(model), p, q), wanted, 1e-9)

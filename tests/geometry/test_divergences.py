@@ -99,6 +99,7 @@ def test_betas_with_one_vast_parameter():
 
 
 @pytest.mark.parametrize("family", [NORMAL, NORMAL_BY_H])
+@pytest.mark.slow
 def test_very_near_members_given_by_their_means(family):
     gap = 2.0 ** np.array([-45, -30, -16])  # of the variance
     p, q = ig.Mean([0.75, 2]), ig.Mean(np.c_[0.75 + 0 * gap, 2 + gap])

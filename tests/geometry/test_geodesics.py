@@ -9,6 +9,7 @@ from tests.support import CATEGORICAL, GAMMA, NORMAL, NORMAL_BY_H, close, gamma_
 P, Q = gamma_natural(2.0, 3.0), gamma_natural(40.0, 0.5)
 
 
+@pytest.mark.slow
 def test_a_path_on_the_sphere_is_a_great_circle():
     p, q, t = np.array([0.7, 0.2, 0.1]), np.array([0.01, 0.3, 0.69]), np.linspace(0, 1, 7)[:, None]
     path = ig.geodesic(CATEGORICAL, ig.Mean(p[:2]), ig.Mean(q[:2]))

@@ -36,6 +36,7 @@ def test_kmeans_finds_separate_groups(side):
     close(found.inertia, np.sum(a * np.log(a / b) - a + b), 1e-9)
 
 
+@pytest.mark.slow
 def test_projections_obey_pythagoras():
     p = ig.Natural([0.4, -1])
     q, r = ig.e_projection(CATEGORICAL, p, [1, 2], 1.1), ig.Natural(np.log([0.1 / 0.4, 0.5 / 0.4]))

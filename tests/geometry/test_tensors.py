@@ -16,6 +16,7 @@ get = ig.families.get
         (NORMAL_BY_H, ig.Mean([1, 5])),
     ],
 )
+@pytest.mark.slow
 def test_tensors_follow_from_the_metric_in_any_coordinates(family, point):
     kind, alpha = type(point), 0.3
 
@@ -61,6 +62,7 @@ def test_reference_curvatures(reference):
     close(np.ravel(found), [row["R"] for row in rows["gamma"] + rows["beta"]], 1e-9)
 
 
+@pytest.mark.slow
 def test_mete_curvatures(reference):
     rows = reference("mete.json")
     states = [row for row in rows["states"] + rows["fixed_support"] if "scalar_curvature" in row]
@@ -89,6 +91,7 @@ def test_mete_curvatures(reference):
         ("bose-gas", {"eta": 2, "ground_state": True}, 0.5, 0.9, 0.022424529585995),
     ],
 )
+@pytest.mark.slow
 def test_quantum_gases(name, settings, beta, fugacity, wanted):
     point = ig.Natural(np.stack(np.broadcast_arrays(-np.array(beta), np.log(fugacity)), axis=-1))
     close(ig.scalar_curvature(get(name, **settings), point), wanted, 1e-11)

@@ -33,6 +33,7 @@ def test_every_reference_state_in_one_batch(reference):
     close(ig.metric(fit.family, fit.mean), fit.metric, 1e-8)
 
 
+@pytest.mark.slow
 def test_multipliers_of_either_sign_or_zero(reference):
     rows = reference("mete.json")["fixed_support"]
     N, E, lambda1, lambda2, log_z, mean, cov = columns(
@@ -109,6 +110,7 @@ def test_refusals_give_the_reason(state, words):
         ig.mete.fit(*state)
 
 
+@pytest.mark.slow
 def test_derivatives_and_failure_under_tracing():
     def beta(S):
         return ig.mete.fit(S, 547).beta
@@ -119,6 +121,7 @@ def test_derivatives_and_failure_under_tracing():
 
 
 @pytest.mark.parametrize("model", ["lambert", "logseries"])
+@pytest.mark.slow
 def test_approximate_models_match_the_reference(reference, model):
     states = [state for state in reference("mete.json")["states"] if state[model]]
     state, wanted = columns(states, "S", "N", "E"), [state[model] for state in states]
@@ -134,6 +137,7 @@ def test_approximate_models_match_the_reference(reference, model):
         close(np.array(found), columns(wanted, "beta", "lambda2", "H", "C11", "C12", "C22"), 1e-10)
 
 
+@pytest.mark.slow
 def test_autodiff_reproduces_the_closed_forms_by_both_routes():
     abundance = np.geomspace(3, 1e9, 60)
     S, N, E = 50, 50 * abundance, 50 * abundance * (1 + log_uniform(0.1, 1e4, 60))
@@ -155,6 +159,7 @@ def test_the_closed_forms_need_more_than_e_individuals_a_species():
     assert not ig.solve(ig.families.get("mete-lambert"), ig.Mean([2.7, 100])).ok
 
 
+@pytest.mark.slow
 def test_the_log_series_matches_its_lambert_inverse():
     S, N = 1000, 1000 * (1 + np.geomspace(1e-12, 1e12, 100))
     close(ig.mete.fit(S, N, model="mete-logseries").beta, log_series_beta((N - S) / S), 1e-12)

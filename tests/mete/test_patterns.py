@@ -80,6 +80,7 @@ def test_rate_laws_are_consistent_with_a_negative_beta(name):
     assert stats.kstest(np.asarray(law.rvs(KEY, 2000)), law.cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_abundances_without_sizes_and_their_sampler():
     fit = ig.mete.fit(4, 1024)
     close(fit.sad.pmf([1, 0, 1.5, 1025]), [0.0983362628, 0, 0, 0], 1e-9)
@@ -100,6 +101,7 @@ def test_biomass_against_a_direct_sum():
     close(fit.biomass(), 10 * total[0] / np.exp(fit.log_z), 1e-9)
 
 
+@pytest.mark.slow
 def test_scaling_up_and_down(reference):
     close(ig.mete.upscale(4, 1024, 2), [4, 4.41615526, 4.85095110], 1e-8)
     up = ig.mete.upscale(24, 2445, 4)

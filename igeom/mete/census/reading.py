@@ -52,8 +52,8 @@ def read_census(
         species, count, mass, dbh, rate, x, y: headings, where they are not the usual ones.
         by: headings whose values divide it into communities; "site" for the sites of a matrix.
         only: for each of some headings, the value or values of the rows to read.
-        ignore: headings of columns to pass over.
-        include: headings of columns of a matrix that hold counts, whatever they are called.
+        ignore: headings of columns, or labels of a matrix's rows, to pass over.
+        include: columns or rows of a matrix that hold counts, whatever they are called.
         layout: "list", "species-in-rows" or "species-in-columns", where the file leaves doubt.
         stems: where a tree has several, "sum" their rates, take the "largest", or count "each".
         exponent: an individual's metabolic rate is mass ** exponent, or dbh ** 2.
