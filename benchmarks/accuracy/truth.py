@@ -116,4 +116,5 @@ def length(case, start, end):
 
 
 def _as_floats(array):
-    return np.vectorize(lambda a: float(mp.re(a)))(array)
+    with np.errstate(over="ignore"):
+        return np.vectorize(lambda a: float(mp.re(a)))(array)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member
+from igeom.core.points import Point
 from igeom.core.rounding import FLOOR, PRECISION, scatter, within
 from igeom.numerics import noise
 from igeom.numerics.linalg import EPS, dot, factor, matvec
@@ -45,19 +46,34 @@ def divergences(*pairs: tuple[Member, Member, Array]) -> Divergence:
     return jax.vmap(partial(_bregman, family))(*stacked)
 
 
-def x_gap(p: Member, q: Member, y_gap: Array | None = None) -> Array:
-    """q.x - p.x. If both were solved for and are near, that is mostly rounding, but y's is not."""
-    gap = q.x - p.x
-    if (y_gap is None and not (p.solved and q.solved)) or p.family.solver is not None:
-        return gap
-    y_gap = q.y - p.y if y_gap is None else y_gap
-    return _refined(p, q, gap, y_gap, of_x=True)
+def given_gap(family: Family, p: Point, q: Point) -> Array | None:
+    """q - p in their working coordinates, if they are of a kind.
+
+    The frame rounds each point, so an exact difference goes through it in their place.
+    """
+    if type(p) is not type(q):
+        return None
+    gap, smaller = q.value - p.value, jnp.minimum(jnp.abs(p.value), jnp.abs(q.value))
+    exact = jnp.all((jnp.abs(gap) <= smaller) | (smaller == 0))
+    apart = family.frame.to_working(q) - family.frame.to_working(p)
+    return jnp.where(exact, family.frame.tangent_to_working(type(p), gap), apart)
 
 
-def y_gap(p: Member, q: Member) -> Array:
+def x_gap(p: Member, q: Member, given: Array | None) -> Array:
+    """q.x - p.x. If both were solved for and are near, that is mostly rounding, but y's is not.
+
+    `given` is the gap in x, or in y if p was solved for.
+    """
+    if given is None or (p.solved and p.family.solver is not None):
+        return q.x - p.x
+    return _refined(p, q, q.x - p.x, given, of_x=True) if p.solved else given
+
+
+def y_gap(p: Member, q: Member, given: Array | None) -> Array:
     """q.y - p.y, likewise."""
-    gap = q.y - p.y
-    return gap if p.solved or q.solved else _refined(p, q, q.x - p.x, gap, of_x=False)
+    if given is None:
+        return q.y - p.y
+    return given if p.solved else _refined(p, q, given, q.y - p.y, of_x=False)
 
 
 def _refined(p: Member, q: Member, dx: Array, dy: Array, of_x: bool) -> Array:

@@ -16,7 +16,7 @@ from igeom.core.member import Member, at_theta, locate
 from igeom.core.points import Point
 from igeom.core.rounding import PRECISION, within
 from igeom.core.rules import enforce
-from igeom.geometry.bregman import Divergence, divergences, x_gap, y_gap
+from igeom.geometry.bregman import Divergence, divergences, given_gap, x_gap, y_gap
 from igeom.numerics.linalg import dot, root
 from igeom.numerics.roots import bisect
 
@@ -61,9 +61,9 @@ def chernoff(family: Family, p: Point, q: Point) -> Array:
     return call(_chernoff, family, p, q)
 
 
-def member_kl(p: Member, q: Member) -> tuple[Array, Array]:
-    """KL(p || q) and its Status."""
-    return _combined(divergences((p, q, x_gap(p, q))), jnp.ones(1)).judged(p, q)
+def member_kl(p: Member, q: Member, given: Array | None = None) -> tuple[Array, Array]:
+    """KL(p || q) and its Status. See `x_gap` for `given`."""
+    return _combined(divergences((p, q, x_gap(p, q, given))), jnp.ones(1)).judged(p, q)
 
 
 def _kl(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
@@ -71,8 +71,8 @@ def _kl(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
 
 
 def _jeffreys(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    first, second = _locate_both(family, p, q)
-    gap = x_gap(first, second)
+    first, second, given = _locate_both(family, p, q)
+    gap = x_gap(first, second, given)
     both = divergences((first, second, gap), (second, first, -gap))
     return _combined(both, jnp.ones(2)).judged(first, second)
 
@@ -80,8 +80,8 @@ def _jeffreys(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
 def _renyi(family: Family, p: Point, q: Point, order: Array) -> tuple[Array, Array]:
     """KL(m || q) + a KL(m || p) / (1 - a), where m is proportional to p^a q^(1 - a)."""
     a = jnp.where(order[0] >= 0, order[0], jnp.nan)
-    first, second = _locate_both(family, p, q)
-    gap = _theta_gap(first, second)
+    first, second, given = _locate_both(family, p, q)
+    gap = _theta_gap(first, second, given)
     between, both = _from_between(first, second, gap, a)
     at_one = a == 1
     found = _combined(both, jnp.array([a / jnp.where(at_one, jnp.inf, 1 - a), 1]))
@@ -95,8 +95,8 @@ def _renyi(family: Family, p: Point, q: Point, order: Array) -> tuple[Array, Arr
 
 
 def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
-    first, second = _locate_both(family, p, q)
-    gap = _theta_gap(first, second)
+    first, second, given = _locate_both(family, p, q)
+    gap = _theta_gap(first, second, given)
 
     def imbalance(odds: Array) -> Array:
         to_p, to_q = _from_between(first, second, gap, jax.nn.sigmoid(odds), measure=False)[1].value
@@ -110,17 +110,17 @@ def _chernoff(family: Family, p: Point, q: Point) -> tuple[Array, Array]:
     return value, first_failure(status, balanced)
 
 
-def _locate_both(family: Family, p: Point, q: Point) -> tuple[Member, Member]:
+def _locate_both(family: Family, p: Point, q: Point) -> tuple[Member, Member, Array | None]:
     family = centred(family, p, q)
-    return locate(family, p), locate(family, q)
+    return locate(family, p), locate(family, q), given_gap(family, p, q)
 
 
 def _combined(each: Divergence, weights: Array) -> Divergence:
     return Divergence(dot(weights, each.value), dot(jnp.abs(weights), each.error))
 
 
-def _theta_gap(p: Member, q: Member) -> Array:
-    return y_gap(p, q) if p.family.given_by_entropy else x_gap(p, q)
+def _theta_gap(p: Member, q: Member, given: Array | None) -> Array:
+    return (y_gap if p.family.given_by_entropy else x_gap)(p, q, given)
 
 
 def _variance_along(p: Member, theta_gap: Array) -> Array:

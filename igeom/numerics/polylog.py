@@ -9,7 +9,7 @@ from jax import Array
 from igeom.numerics.special import softplus, split_at
 from igeom.numerics.sums import decaying_terms
 
-_SPACING = 0.35  # of the trapezoid rules, whose integrands have poles pi from the real line
+_SPACING = 0.28  # of the trapezoid rules, whose integrands have poles pi from the real line
 
 
 def bose_function(s: float, mu: Array) -> Array:
@@ -23,7 +23,7 @@ def fermi_function(s: float, mu: Array) -> Array:
 
     def over_energies(mu: Array) -> Array:
         # The nodes are evenly spaced at large energies, and crowd towards zero.
-        t = np.arange(-18, 340) * _SPACING
+        t = np.arange(-23, 425) * _SPACING
         stretched = t - np.exp(-t - 0.5)
         log_energy = np.log(np.logaddexp(0, stretched))
         log_slope = np.log1p(np.exp(-t - 0.5)) - np.logaddexp(0, -stretched)
@@ -31,7 +31,7 @@ def fermi_function(s: float, mu: Array) -> Array:
         return jnp.sum(weights * softplus(mu - np.exp(log_energy)))
 
     def about_fermi_level(mu: Array) -> Array:
-        t = np.arange(-135, 136) * _SPACING
+        t = np.arange(-169, 170) * _SPACING
         return jnp.sum(_SPACING / (2 * np.cosh(t / 2)) ** 2 * (mu + t) ** s) / gamma(s + 1)
 
     return split_at(50.0, mu, over_energies, about_fermi_level)
