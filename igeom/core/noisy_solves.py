@@ -46,6 +46,6 @@ def judge_solve(
     overflows &= ~jnp.isfinite(local.potential(beyond))
     jitter, miss = jnp.ptp(misses[:-1], axis=0) / 2, jnp.abs(jnp.mean(misses[:-1], axis=0))
     noisy = jnp.max(jitter) > _NOISY * jnp.max(jnp.abs(y) + miss)
-    evidence = (status == int(Status.UNREACHABLE)) & jnp.any(miss > 100 * jitter)
+    evidence = (status == int(Status.UNREACHABLE)) & jnp.any(miss > 10 * jitter)
     blamed = failed & jnp.all(jnp.isfinite(y)) & (overflows | (noisy & ~evidence))
     return shifts, jnp.where(blamed, int(Status.LOST_DIGITS), first_failure(status, kept))
