@@ -27,7 +27,6 @@ from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, dot, matmul
 _NATS = 1e-9  # the error allowed in a log-partition or an entropy that is near 0
 
 
-
 class Member(NamedTuple):
     """The potential's argument x and its gradient y. Methods give a result and its Status.
 

@@ -32,7 +32,7 @@ def elementwise(formula: Callable[..., Array]) -> Callable[..., Array]:
 
 def as_real(x: Any) -> Array:
     if isinstance(x, np.ma.MaskedArray):  # a masked entry is outside every domain
-        x = x.astype(float).filled(np.nan)
+        x = np.ma.filled(x.astype(float), np.nan)
     array = jnp.asarray(x)
     if jnp.iscomplexobj(array):
         raise TypeError("The functions of igeom.special take real numbers, not complex ones.")

@@ -25,6 +25,7 @@ def census(tmp_path):
     return tmp_path / "census.csv"
 
 
+@pytest.mark.slow
 def test_groups_as_json_csv_and_text(census):
     records = json.loads(run(census, "--by", "site", "--json", "--distances").stdout)
     assert [record["site"] for record in records] == ["<b>north", "=1+1", "lonely"]

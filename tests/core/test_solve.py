@@ -30,6 +30,7 @@ def test_gamma_over_nine_orders_of_magnitude():
     close(theta * np.array([1, -1]) + np.array([1, 0]), np.c_[shape, rate], 1e-7)
 
 
+@pytest.mark.slow
 def test_beta_with_no_domain_does_not_cross_a_pole():
     ab = np.r_[log_uniform(1e-2, 1e4, 10_000, 2), [[0.05, 500]]]
     means = special.digamma(ab) - special.digamma(ab.sum(axis=1, keepdims=True))

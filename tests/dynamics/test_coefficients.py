@@ -10,6 +10,7 @@ from igeom import dynamics
 from tests.support import BERNOULLI, CATEGORICAL, NORMAL_BY_H, POISSON, close
 
 
+@pytest.mark.slow
 def test_the_three_state_equation():
     p = np.array([0.2, 0.5, 0.3])
     point, spread = ig.Mean(p[:2]), (np.diag(p) - np.outer(p, p))[:2, :2]

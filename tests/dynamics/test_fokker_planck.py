@@ -10,6 +10,7 @@ from tests.support import close
 get = ig.families.get
 
 
+@pytest.mark.slow
 def test_a_coin_agrees_with_its_ensemble_and_then_settles():
     family, start = get("bernoulli"), ig.Mean([0.1])
     found = fokker_planck(family, start, [0, 0.5, 40], (np.arange(200) + 0.5) / 200)

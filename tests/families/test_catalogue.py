@@ -17,7 +17,7 @@ def test_the_battery_covers_the_registry():
     assert set(CASES) == {name for name in ig.families.names() if not name.startswith("test-")}
 
 
-QUICK = {"poisson", "categorical", "normal", "von-mises", "mete"}
+QUICK = {"poisson", "categorical", "normal"}
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,7 @@ def test_von_mises_from_uniform_to_a_needle():
         ("binomial", {"n": [1, 9, 1e3, 1e12]}, {"p": [0.5, 0.97, 1e-3, 0.4]}, stats.binom),
     ],
 )
+@pytest.mark.slow
 def test_counts_are_drawn_exactly_at_any_size(name, settings, parameters, law):
     family = get(name, **settings)
     draws = np.asarray(ig.sample(KEY, family, family.point(**parameters), DRAWS))

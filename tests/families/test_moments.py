@@ -29,6 +29,7 @@ def assert_has_moments(theta, data, grid):
     close(found.astype(float), np.mean(((data[:, None] - centre) / sd) ** orders, axis=0), 0, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_truncated_normal():
     family = ig.from_statistics(powers(2), ig.Interval(0, np.inf), [0, -0.5])
     data = np.random.default_rng(0).gamma(3, size=100)

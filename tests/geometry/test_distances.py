@@ -58,6 +58,7 @@ def test_a_users_normal_from_very_near_to_far(family):
     close(found[0], 1.1893809314, 1e-10)
 
 
+@pytest.mark.slow
 def test_the_sphere_up_to_its_edges():
     p, q = np.random.default_rng(0).dirichlet([0.4] * 3, (2, 16))
     p[:2], q[:2] = [[1 - 2e-9, 1e-9, 1e-9], [0.98, 0.01, 0.01]], [0.01, 0.98, 0.01]

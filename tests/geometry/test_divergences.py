@@ -28,6 +28,7 @@ def test_kl_direction_and_broadcasting(family):
     close(found, np.log(sd) + 1 / sd**2 - 0.5)
 
 
+@pytest.mark.slow
 def test_the_hessian_of_kl_is_the_metric():
     p = ig.Natural([1.5, -3.0])
     assert ig.kl(GAMMA, p, p) == 0

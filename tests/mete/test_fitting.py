@@ -45,6 +45,7 @@ def test_multipliers_of_either_sign_or_zero(reference):
     close(ig.to_lagrange(family, ig.Mean(mean)).value, point.value, 1e-10, 1e-15)
 
 
+@pytest.mark.slow
 def test_hartes_table(reference):
     rows = reference("mete.json")["harte"]
     fit = ig.mete.fit(*columns(rows, "S", "N", "E"), model="mete-truncated")

@@ -27,6 +27,7 @@ PREDICTIONS = {
 
 
 @pytest.mark.parametrize("pattern", PREDICTIONS)
+@pytest.mark.slow
 def test_predictions_match_the_reference(reference, pattern):
     entries = [
         entry
@@ -69,6 +70,7 @@ def test_observed_patterns_match_the_reference(reference, census_file):
 
 
 @pytest.mark.parametrize("name", ["ipd", "spd"])
+@pytest.mark.slow
 def test_rate_laws_are_consistent_with_a_negative_beta(name):
     law = getattr(ig.mete.fit(4, 1024, 4096), name)
     low, middle, high = np.asarray(law.ppf([0, 0.6, 1]))

@@ -130,6 +130,7 @@ def test_four_derivatives_in_each_argument(name):
 
 
 @pytest.mark.parametrize("name", TWO_ARGUMENTS)
+@pytest.mark.slow
 def test_reverse_mode_is_not_spoiled_by_an_unused_formula(name):
     function, (exact, points) = getattr(special, name), TWO_ARGUMENTS[name]
     points = points[::4]
