@@ -15,6 +15,7 @@ from igeom.numerics.inversion import invert_gradient
 from igeom.numerics.linalg import Factor, Matrix, Root, factor
 from igeom.numerics.walls import Walls, faces, none_yet
 
+_LARGEST = 1e150  # past this a target's square overflows, which can look like an edge
 _MARGIN = 1e-3  # in nats: how far the objective must pass the least entropy to prove anything
 
 
@@ -66,7 +67,9 @@ def invert(
         Outcome.ILL_CONDITIONED: Status.ILL_CONDITIONED,
         Outcome.STALLED: Status.STALLED,
     }
-    return x, residual, steps, jnp.array([int(statuses[each]) for each in Outcome])[outcome]
+    status = jnp.array([int(statuses[each]) for each in Outcome])[outcome]
+    overflowed = (status == int(Status.ON_EDGE)) & (jnp.max(jnp.abs(y)) > _LARGEST)
+    return x, residual, steps, jnp.where(overflowed, int(Status.STALLED), status)
 
 
 def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
