@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from igeom import dynamics, families, mete, special
-from igeom.core.cumulants import cumulant
-from igeom.core.distribution import log_prob, sample
+from igeom import dynamics, families, mete, models, special
+from igeom.core.cumulants import covariance, cumulant
 from igeom.core.domains import Box
 from igeom.core.duality import (
     Solution,
@@ -18,10 +17,9 @@ from igeom.core.duality import (
     to_natural,
 )
 from igeom.core.errors import ConvergenceError, DomainError, IgeomError, Status, UsageError
-from igeom.core.estimation import Estimate, fit
 from igeom.core.family import Family
-from igeom.core.metric import covariance, metric, pullback_metric
-from igeom.core.points import Lagrange, Mean, Natural, Point
+from igeom.core.model import Model
+from igeom.core.points import Lagrange, Mean, Natural, Parameters, Point
 from igeom.core.special import lambertw
 from igeom.families.check import check_family
 from igeom.families.constructors import from_entropy, from_free_energy, from_log_partition
@@ -29,12 +27,13 @@ from igeom.families.maxent import MaxEnt, maxent
 from igeom.families.statistics import from_statistics
 from igeom.families.supports import Integers, Interval
 from igeom.families.table import from_table
-from igeom.geometry.centroids import Clusters, bregman_centroid, kmeans
 from igeom.geometry.distances import distance, pairwise_distances
 from igeom.geometry.divergences import bhattacharyya, chernoff, hellinger, jeffreys, kl, renyi
+from igeom.geometry.dual.centroids import Clusters, bregman_centroid, kmeans
+from igeom.geometry.dual.projections import e_projection, m_projection
 from igeom.geometry.frechet import frechet_mean
 from igeom.geometry.geodesics import Geodesic, exp, geodesic, log, transport
-from igeom.geometry.projections import e_projection, m_projection, natural_gradient
+from igeom.geometry.metric import metric, natural_gradient, pullback_metric
 from igeom.geometry.tensors import (
     amari_chentsov,
     christoffel,
@@ -42,8 +41,15 @@ from igeom.geometry.tensors import (
     riemann,
     scalar_curvature,
     sectional_curvature,
+    statistical_curvature,
     volume_element,
 )
+from igeom.inference.distribution import log_prob, sample
+from igeom.inference.estimate import Estimate
+from igeom.inference.fitting import fit
+from igeom.models.density import from_log_density
+from igeom.models.metric import from_metric
+from igeom.models.submanifold import curved
 
 __all__ = [
     "Box",
@@ -59,7 +65,9 @@ __all__ = [
     "Lagrange",
     "MaxEnt",
     "Mean",
+    "Model",
     "Natural",
+    "Parameters",
     "Point",
     "Solution",
     "Status",
@@ -72,6 +80,7 @@ __all__ = [
     "christoffel",
     "covariance",
     "cumulant",
+    "curved",
     "distance",
     "dynamics",
     "e_projection",
@@ -83,7 +92,9 @@ __all__ = [
     "free_energy",
     "from_entropy",
     "from_free_energy",
+    "from_log_density",
     "from_log_partition",
+    "from_metric",
     "from_statistics",
     "from_table",
     "geodesic",
@@ -99,6 +110,7 @@ __all__ = [
     "maxent",
     "mete",
     "metric",
+    "models",
     "natural_gradient",
     "pairwise_distances",
     "pullback_metric",
@@ -110,6 +122,7 @@ __all__ = [
     "sectional_curvature",
     "solve",
     "special",
+    "statistical_curvature",
     "to_lagrange",
     "to_mean",
     "to_natural",

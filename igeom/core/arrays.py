@@ -132,13 +132,13 @@ def common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise UsageError(f"The shapes of {name} do not broadcast together: {listed}.") from None
 
 
-def as_rows(array: Array, shape: tuple[int, ...], name: str) -> Array:
-    """A batch of things of this `shape`, with each flattened to one last axis."""
+def with_shape(array: Array, shape: tuple[int, ...], name: str) -> Array:
+    """`array`, which must be a batch of things of this `shape`."""
     axes = array.ndim - len(shape)
     if axes < 0 or array.shape[axes:] != shape:
         wanted = ", ".join(map(str, ("...", *shape)))
         raise UsageError(f"{name} must have shape ({wanted}), but it has shape {array.shape}.")
-    return array.reshape(*array.shape[:axes], math.prod(shape))
+    return array
 
 
 def show(value: Any, digits: int = 10) -> str:

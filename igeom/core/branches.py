@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.errors import Status, first_failure, require
-from igeom.core.family import Family
+from igeom.core.hessian import HessianManifold
 
 # Shares of the way from x to the start. They crowd towards both, so that no scale is passed over,
 # and are irregular, so that none lands on a removable singularity.
@@ -18,11 +18,11 @@ _SHARES = np.r_[0, _NEAR_X, 0.23, 0.37, 0.51, 0.63, 0.77, _NEAR_START, 1]
 _BULGE = 1e-2  # in nats. A pole lifts the potential above its chord by about 1, and noise by less.
 
 
-def in_start_branch(family: Family, x: Array) -> Array:
+def in_start_branch(family: HessianManifold, x: Array) -> Array:
     """The Status of x, for a user's family that was given no domain."""
-    if family.written_by_user and family.factors:
-        ends = np.cumsum([len(part.start) for part in family.factors])
-        return first_failure(*map(in_start_branch, family.factors, jnp.split(x, ends[:-1])))
+    if family.written_by_user and (factors := family.shortcuts.factors):
+        ends = np.cumsum([len(part.start) for part in factors])
+        return first_failure(*map(in_start_branch, factors, jnp.split(x, ends[:-1])))
     if not family.written_by_user or family.domain is not None:
         return jnp.array(int(Status.OK))
     family, x = lax.stop_gradient((family, x))

@@ -9,6 +9,7 @@ from igeom.core.errors import Status
 from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.member import at_gradient
+from igeom.core.parts import Hints, Naming, Observations, Shortcuts, hints_of
 from igeom.numerics.linalg import dot
 
 
@@ -50,8 +51,27 @@ class Conjugate(Family):
     def health(self) -> Array:
         return self.base.health()
 
-    def guess(self, y: Array) -> Array:
-        return jax.grad(self.base.potential)(y)
+    @property
+    def hints(self) -> Hints:
+        return hints_of(self)._replace(
+            guess=jax.grad(self.base.potential), reaches=self.base.contains
+        )
 
-    def reaches(self, y: Array) -> Array:
-        return self.base.contains(y)
+    @property
+    def shortcuts(self) -> Shortcuts:
+        """Those that do not take the base's own coordinates."""
+        return self.base.shortcuts._replace(distance=None, factors=())
+
+    @property
+    def observations(self) -> Observations | None:
+        if (part := self.base.observations) is None:
+            return None
+
+        def draw(key: Array, x: Array, count: int) -> Array:
+            return part.draw(key, at_gradient(self.base, x, measure=False).x, count)
+
+        return part._replace(draw=draw)
+
+    @property
+    def naming(self) -> Naming | None:
+        return self.base.naming

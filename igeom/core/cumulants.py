@@ -8,13 +8,14 @@ from numbers import Integral
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
-from igeom.core.calls import call, check_points
+from igeom.core.calls import call, check_family_points
 from igeom.core.duality import to_mean
 from igeom.core.errors import DomainError, UsageError, first_failure
 from igeom.core.family import Family
+from igeom.core.hessian import HessianManifold
 from igeom.core.member import Member, locate
-from igeom.core.metric import covariance
 from igeom.core.points import Point
 from igeom.core.rounding import FLOOR, PRECISION, scatter, within
 from igeom.numerics import noise, taylor
@@ -28,12 +29,18 @@ _MAX_PLAIN = 4  # the highest order at which nested autodiff is the better way
 _MAX_NESTED = 8  # the highest order that nested autodiff compiles in reasonable time
 
 
-def cumulant(family: Family, p: Point, order: int) -> Array:
+def covariance(family: Family, p: Point) -> Float[Array, "*batch dim dim"]:
+    """The covariance of the statistics, C = Hess psi, whichever coordinates `p` is in."""
+    check_family_points(family, p)
+    return call(_covariance, family, p)
+
+
+def cumulant(family: Family, p: Point, order: int) -> Float[Array, "..."]:
     """The joint cumulants of the statistics: that derivative of psi, with `order` axes.
 
     Order 1 is the mean and order 2 the covariance, whichever coordinates `p` is in.
     """
-    check_points(family, p)
+    check_family_points(family, p)
     if not isinstance(order, Integral) or order < 1:
         raise UsageError(f"The order of a cumulant must be a positive integer, not {order!r}.")
     if order <= 2:
@@ -43,6 +50,10 @@ def cumulant(family: Family, p: Point, order: int) -> Array:
             family, order, f"the limits are order {MAX_ORDER} and {MAX_ENTRIES:,} entries"
         )
     return call(_cumulant, family, p, order=int(order))
+
+
+def _covariance(family: Family, p: Point) -> tuple[Array, Array]:
+    return locate(family, p, order=2).covariance()
 
 
 def _cumulant(family: Family, p: Point, order: int) -> tuple[Array, Array]:
@@ -113,7 +124,7 @@ def _by_series(member: Member, order: int) -> Array:
     return algebra.derivative(lax.fori_loop(0, order - 1, correct, constant))
 
 
-def _too_large(family: Family, order: int, reason: str) -> DomainError:
+def _too_large(family: HessianManifold, order: int, reason: str) -> DomainError:
     return DomainError(
         f"A cumulant of order {order} in {family.dim} dimensions is refused: {reason}."
     )

@@ -1,4 +1,4 @@
-"""Where a family's function is defined."""
+"""Where the function of a family or a model is defined."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
-from igeom.core.errors import DomainError
+from igeom.core.errors import DomainError, UsageError
+from igeom.core.functions import capture
 
 
 class Box(eqx.Module):
@@ -32,6 +33,25 @@ class Box(eqx.Module):
 
     def __repr__(self) -> str:
         return f"Box({show(self.lower)}, {show(self.upper)})"
+
+
+def read_start(start: Any) -> Array:
+    start = jnp.atleast_1d(as_float64(start, "start"))
+    if start.ndim != 1 or not start.size:
+        raise UsageError(f"start must be one vector, but it has shape {start.shape}.")
+    return start
+
+
+def read_domain(domain: Any, start: Array) -> Any:
+    """None, a Box that suits `start`, or a predicate as a pytree."""
+    if isinstance(domain, Box):
+        for bound in domain.lower, domain.upper:
+            if bound.shape not in ((), (1,), start.shape):
+                raise UsageError(f"The Box has shape {bound.shape}, but start has {start.shape}.")
+        return domain
+    return (
+        None if domain is None else capture(domain, "the domain (a Box or a predicate)", start)[0]
+    )
 
 
 def _bound(given: Any, default: float) -> Array:

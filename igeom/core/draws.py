@@ -1,7 +1,9 @@
-"""What is asked of any family's draws: that float64 holds them, and what their derivative is."""
+"""What all draws share: their keys, that float64 holds them, and what their derivative is."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -12,8 +14,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from igeom.core.errors import UsageError
-from igeom.core.family import Family
-from igeom.numerics.linalg import EPS, TINY, dot
+from igeom.numerics.linalg import EPS, TINY
+
+MAX_DRAWS = 10**9  # numbers in one sample
 
 # A draw that float64 cannot place misses its statistic by about a standard deviation, so k of them
 # among n move a fit by k / sqrt(n) standard errors.
@@ -23,24 +26,42 @@ _PROBES = 32  # times sqrt(n) draws are inspected, which finds 8 misplaced ones 
 _COARSE = 0.25  # a change of the log-density between neighbouring floats that misplaces a draw
 
 
-def are_held(family: Family, theta: Array, draws: Array) -> Array:
+def sample_shape(shape: Any) -> tuple[int, ...]:
+    sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    if not all(isinstance(size, Integral) and int(size) >= 0 for size in sizes):
+        raise UsageError(f"shape must be a whole number or a tuple of them, not {shape!r}.")
+    return tuple(map(int, sizes))
+
+
+def split_key(key: Array, batch: tuple[int, ...]) -> tuple[Array, Any]:
+    """The data of a key for each row, and the generator that makes keys of them again."""
+    try:
+        return jax.random.key_data(jax.random.split(key, batch)), jax.random.key_impl(key)
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"The first argument must be one key, such as jax.random.key(0), not {key!r:.60}."
+        ) from None
+
+
+def are_placed(log_weight: Callable[[Array], Array], draws: Array) -> Array:
     """True unless a draw overflows, or so many are misplaced that a fit to them would be biased."""
     if not (jnp.issubdtype(draws.dtype, jnp.floating) and len(draws)):
         return jnp.array(True)
-    family, theta, draws = lax.stop_gradient((family, theta, draws))
+    draws = lax.stop_gradient(draws)
     root = math.sqrt(len(draws))
     probes = draws[: math.ceil(_PROBES * root)]
-    misplaced = jnp.sum(jax.vmap(partial(_misplaced, family, theta))(probes), axis=0)
+    misplaced = jnp.sum(jax.vmap(partial(_misplaced, log_weight))(probes), axis=0)
     allowed = _BY_CHANCE + _MAX_BIAS * len(probes) / root
     return jnp.all(jnp.isfinite(draws)) & jnp.all(misplaced <= allowed)
 
 
-def _misplaced(family: Family, theta: Array, draw: Array) -> Array:
+def few_are_misplaced(changes: Array) -> Array:
+    """Given how the log-density changes from each draw to the float that holds it."""
+    return jnp.sum(jnp.abs(changes) > _COARSE) <= _BY_CHANCE + _MAX_BIAS * math.sqrt(len(changes))
+
+
+def _misplaced(log_weight: Callable[[Array], Array], draw: Array) -> Array:
     """For each entry: the draw is on an edge or past it, or floats are too coarse for it there."""
-
-    def log_weight(draw: Array) -> Array:
-        return family.log_base(draw) + dot(theta, family.statistics(draw))
-
     # The slope is taken a float away, since draws that all round onto the mode have none.
     neighbour = jnp.where(jnp.abs(draw) > 2 * TINY, draw * (1 - EPS), draw)
     try:

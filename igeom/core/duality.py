@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import is_traced, show
-from igeom.core.calls import Partly, attempt, call, check_points, first_row
+from igeom.core.batches import WithReport, first_row
+from igeom.core.calls import attempt, call, check_family_points
 from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
@@ -51,7 +52,7 @@ def solve(
     The default is Newton's method, safeguarded. `solver` may instead be any optax optimizer, and
     then no Hessian is formed. Both face the same test, and both differentiate implicitly.
     """
-    check_points(family, p)
+    check_family_points(family, p)
     check_solver(solver)
     if max_steps is not None and not (isinstance(max_steps, Integral) and max_steps > 0):
         raise UsageError(f"max_steps must be a positive integer, not {max_steps!r}.")
@@ -76,7 +77,7 @@ def to_mean(family: Family, p: Point, *, solver: Any = None) -> Mean:
 
 def log_partition(family: Family, p: Point) -> Array:
     """psi = log Z."""
-    check_points(family, p)
+    check_family_points(family, p)
     return call(_log_partition, family, p)
 
 
@@ -87,12 +88,12 @@ def free_energy(family: Family, p: Point) -> Array:
 
 def entropy(family: Family, p: Point) -> Array:
     """H = lambda . A + log Z, in nats, relative to the family's base measure."""
-    check_points(family, p)
+    check_family_points(family, p)
     return call(_entropy, family, p)
 
 
 def _convert(family: Family, p: Point, kind: type[Point], solver: Any) -> Any:
-    check_points(family, p)
+    check_family_points(family, p)
     check_solver(solver)
     return call(_in_coordinates, family, p, kind=kind, solver=solver)
 
@@ -104,10 +105,10 @@ def check_solver(solver: Any) -> None:
         )
 
 
-def _solve(family: Family, p: Point, solver: Any, limit: int | None) -> tuple[Partly, Array]:
+def _solve(family: Family, p: Point, solver: Any, limit: int | None) -> tuple[WithReport, Array]:
     member = locate(family, p, solver, limit)
     point, status = member.point(Natural)
-    return Partly(point, (member.residual, member.steps)), status
+    return WithReport(point, (member.residual, member.steps)), status
 
 
 def _in_coordinates(

@@ -54,6 +54,10 @@ class Status(IntEnum):
     ON_EDGE = 25
     ILL_CONDITIONED = 26
     STALLED = 27
+    MOVING_SUPPORT = 28
+    HIDDEN_KINK = 29
+    KINK = 30
+    NO_ESTIMATE = 31
 
     @property
     def message(self) -> str:
@@ -171,6 +175,66 @@ _MESSAGES = {
     Status.UNRESOLVED: (
         "the normalizer could not be integrated to 1e-9. Centre and rescale the variable, put any "
         "singularity at an end of the support, or move away from the edge of the domain."
+    ),
+    Status.MOVING_SUPPORT: (
+        "the support moves with a parameter, or the density has a jump that does, so there is no "
+        "Fisher metric: the information about that parameter is infinite. Hold it fixed, and give "
+        "that edge as an end of the support."
+    ),
+    Status.HIDDEN_KINK: (
+        "the density has a kink that moves with the parameters and that igeom cannot follow, so "
+        "the metric's derivatives are unknown. Write it with abs, maximum or where, on one "
+        "variable, and outside any loop or lookup."
+    ),
+    Status.KINK: (
+        "the density has a kink that moves with the parameters, so Efron's curvature is infinite."
+    ),
+    Status.NO_ESTIMATE: (
+        "no maximum was found: the likelihood keeps rising towards an edge of the model, where "
+        "the data say ever less about some parameter, as with outcomes that a regression separates "
+        "perfectly. Add observations, hold that parameter fixed, or pass another start=."
+    ),
+}
+# A model has no potential and no statistics, so some causes and remedies differ.
+MODEL_MESSAGES = {
+    Status.OUTSIDE_DOMAIN: (
+        "the point is outside the model's domain or on its edge, or the model's function is not "
+        "finite there. Check the values and their order."
+    ),
+    Status.NOT_CONVEX: "the metric is not symmetric and positive definite here. Check its formula.",
+    Status.SINGULAR: (
+        "the metric is singular to float64 precision: some combination of the parameters changes "
+        "nothing here. Hold one of them fixed, or move away from where they coincide."
+    ),
+    Status.IMPRECISE: (
+        "the result overflows float64 or is lost in its rounding. "
+        "Rescale the parameters, or move away from the edge of the domain."
+    ),
+    Status.EDGE: (
+        "the path reaches the edge of the model, a place where its metric is singular, or the end "
+        "of float64's range, before its own end. Take a shorter one."
+    ),
+    Status.NO_GEODESIC: (
+        "the geodesic could not be resolved to 1e-8. It may graze the edge of the model, or meet "
+        "a kink or a singularity of the metric. Choose nearer points, or make the model in "
+        "parameters in which the metric changes more slowly, such as logarithms."
+    ),
+    Status.INFINITE: (
+        "the divergence is infinite, or a density underflows where the other has mass. Use "
+        "hellinger, which is always finite, or write the formula in logarithms."
+    ),
+    Status.DIVERGENT: (
+        "the density has no finite, positive integral here, so the point is outside the model's "
+        "domain. Check the values, and the support."
+    ),
+    Status.UNRESOLVED: (
+        "the density and its score could not be integrated to 1e-9. The information may be "
+        "infinite, or the formula may overflow or cancel where there is mass: write it in "
+        "logarithms, with ig.special."
+    ),
+    Status.STALLED: (
+        "the search for the maximum stalled, which does not show that there is none. "
+        "Pass a start= nearer the answer."
     ),
 }
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from igeom.core.points import Lagrange, Mean, Point
+from igeom.core.errors import Status, first_failure, require
+from igeom.core.points import Lagrange, Mean, Point, working_kind
 from igeom.numerics.linalg import EPS, matvec
 
 
@@ -67,6 +68,14 @@ class Frame(NamedTuple):
         )
         relations = jnp.zeros((0, dim)) if self.relations is None else self.relations
         return matrix, inverse, jnp.broadcast_to(self.offset, (dim,)), relations
+
+
+def working_point(frame: Frame, p: Point) -> tuple[Point, Array]:
+    """`p` in working coordinates, and a Status."""
+    finite = require(jnp.all(jnp.isfinite(p.value)), Status.NOT_FINITE)
+    related = jnp.all(frame.violations(p.value) == 0) if isinstance(p, Mean) else True
+    working = working_kind(type(p))(frame.to_working(p))
+    return working, first_failure(finite, require(related, Status.UNREACHABLE))
 
 
 def _apply(matrix: Array, vector: Array) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 
 from igeom.core.domains import Box
 from igeom.core.errors import Status
-from igeom.core.family import Family
+from igeom.core.hessian import HessianManifold
 from igeom.numerics.convex import Curvature, Outcome, Problem
 from igeom.numerics.inversion import invert_gradient
 from igeom.numerics.linalg import Factor, Matrix, Root, factor
@@ -19,7 +19,7 @@ _LARGEST = 1e150  # past this a target's square overflows, which can look like a
 _MARGIN = 1e-3  # in nats: how far the objective must pass the least entropy to prove anything
 
 
-def hessian_of(family: Family, x: Array) -> Factor:
+def hessian_of(family: HessianManifold, x: Array) -> Factor:
     matrix = family.derivatives(x)[2]
     if (rooted := family.root_derivatives(x)) is None:
         return factor(matrix)
@@ -27,21 +27,21 @@ def hessian_of(family: Family, x: Array) -> Factor:
     return Root(rooted[2]).factor()._replace(matrix=matrix)
 
 
-def walls_of(family: Family) -> Walls | None:
+def walls_of(family: HessianManifold) -> Walls | None:
     """The known walls at which the family may not be steep.
 
     A barrier costs time, so igeom's own distributions are taken to be steep unless they give walls.
     """
-    if (walls := family.walls()) is not None:
+    if (walls := family.hints.walls()) is not None:
         return walls
-    steep = not family.written_by_user and family.event_shape is not None
+    steep = not family.written_by_user and family.observations is not None
     if not steep and isinstance(box := family.domain, Box):
         return faces(*jnp.broadcast_arrays(box.lower, box.upper, family.start)[:2])
     return None
 
 
 def invert(
-    family: Family,
+    family: HessianManifold,
     y: Array,
     solver: Any,
     max_steps: int | None,
@@ -49,12 +49,12 @@ def invert(
     fallback: Array | None,
 ) -> tuple[Array, Array, Array, Array]:
     """x, the residual, the number of steps and a Status. See `member.at_gradient`."""
-    possible = jnp.all(jnp.isfinite(y)) & family.reaches(y)
+    possible = jnp.all(jnp.isfinite(y)) & family.hints.reaches(y)
     if start is None:
-        guess = family.guess(jax.lax.stop_gradient(y))
+        guess = family.hints.guess(jax.lax.stop_gradient(y))
         start = jnp.where(family.contains(guess), guess, family.start)
     hopeless = ~possible | (family.health() != int(Status.OK))
-    solver = family.solver if solver is None else solver
+    solver = family.hints.solver if solver is None else solver
     problem = _problem(family, y, by_newton=solver is None)
     x, residual, steps, outcome = invert_gradient(
         problem, start, hopeless, solver, max_steps, fallback
@@ -72,7 +72,7 @@ def invert(
     return x, residual, steps, jnp.where(overflowed, int(Status.STALLED), status)
 
 
-def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
+def _problem(family: HessianManifold, y: Array, by_newton: bool) -> Problem:
     walls = walls_of(family) if by_newton else None
     if unknown := by_newton and walls is None and family.written_by_user:
         walls = none_yet(len(y))
@@ -81,15 +81,15 @@ def _problem(family: Family, y: Array, by_newton: bool) -> Problem:
         partial(_expand, family),
         family.contains,
         y,
-        lowest=jax.lax.stop_gradient(family.least_entropy()) - _MARGIN,
-        reaches=family.reaches,
+        lowest=jax.lax.stop_gradient(family.hints.least_entropy()) - _MARGIN,
+        reaches=family.hints.reaches,
         walls=jax.lax.stop_gradient(walls),
         walls_unknown=unknown,
         by_root=jax.eval_shape(lambda: family.root_derivatives(family.start)) is not None,
     )
 
 
-def _expand(family: Family, x: Array) -> tuple[Array, Array, Curvature]:
+def _expand(family: HessianManifold, x: Array) -> tuple[Array, Array, Curvature]:
     if (rooted := family.root_derivatives(x)) is not None:
         return rooted[0], rooted[1], Root(rooted[2])
     value, gradient, hessian = family.derivatives(x)

@@ -9,15 +9,17 @@ from jax import Array
 
 from igeom.core.branches import in_start_branch
 from igeom.core.errors import Status, first_failure, require
-from igeom.core.family import Family
+from igeom.core.frames import working_point
+from igeom.core.hessian import HessianManifold
 from igeom.core.legendre import hessian_of, invert
 from igeom.core.noisy_solves import judge_solve
-from igeom.core.points import Mean, Natural, Point
+from igeom.core.points import Mean, Natural, Point, working_kind
 from igeom.core.rounding import (
     FLOOR,
     PRECISION,
     guard_derivatives,
     hessian_operator,
+    keeps_derivative,
     scatter,
     within,
 )
@@ -33,8 +35,8 @@ class Member(NamedTuple):
     If the member is `measured`, they check the result against reruns of the family's formula.
     """
 
-    family: Family
-    local: Family  # the same near x, and perhaps cheaper
+    family: HessianManifold
+    local: HessianManifold  # the same near x, and perhaps cheaper
     x: Array
     y: Array
     status: Array
@@ -62,9 +64,9 @@ class Member(NamedTuple):
         return noise.reruns(function, each=self.x + self.shifts, ties=ties)
 
     def point(self, kind: type[Point]) -> tuple[Point, Array]:
-        own = (kind is Mean) == self.family.given_by_entropy
-        shown = self.family.frame.to_shown(kind, self.x if own else self.y)
-        return shown, self.status if own else self.gradient_status()
+        is_own = working_kind(kind) is self.family.own_kind
+        shown = self.family.frame.to_shown(kind, self.x if is_own else self.y)
+        return shown, self.status if is_own else self.gradient_status()
 
     def gradient_status(self) -> Array:
         """That of the member, and of the digits in y."""
@@ -160,7 +162,7 @@ class Member(NamedTuple):
 
 
 def locate(
-    family: Family,
+    family: HessianManifold,
     point: Point,
     solver: Any = None,
     max_steps: int | None = None,
@@ -171,32 +173,30 @@ def locate(
 
     `order` is that of the highest derivative of the potential in the caller's result.
     """
-    working = family.frame.to_working(point)
-    if family.is_own(point):
-        member = at_argument(family, working)
+    working, given = working_point(family.frame, point)
+    if type(working) is family.own_kind:
+        member = at_argument(family, working.value)
     else:
-        member = at_gradient(family, working, solver, max_steps)
-    finite = require(jnp.all(jnp.isfinite(point.value)), Status.NOT_FINITE)
-    related = jnp.all(family.frame.violations(point.value) == 0) | (not isinstance(point, Mean))
-    status = first_failure(finite, require(related, Status.UNREACHABLE), member.status)
+        member = at_gradient(family, working.value, solver, max_steps)
+    status = first_failure(given, member.status)
     if not (member.measured and family.written_by_user):
         return member._replace(status=status)
-    x = guard_derivatives(max(order, member.solved), member.local, member.x)
+    x = guard_derivatives(keeps_derivative, max(order, member.solved), member.local, member.x)
     y = member.y if member.solved else jax.grad(member.local.potential)(x)
     return member._replace(x=x, y=y, status=status)
 
 
-def at_theta(family: Family, theta: Array, *, measure: bool = True) -> Member:
+def at_theta(family: HessianManifold, theta: Array, *, measure: bool = True) -> Member:
     place = at_gradient if family.given_by_entropy else at_argument
     return place(family, theta, measure=measure)
 
 
-def at_mean(family: Family, mean: Array, *, measure: bool = True) -> Member:
+def at_mean(family: HessianManifold, mean: Array, *, measure: bool = True) -> Member:
     place = at_argument if family.given_by_entropy else at_gradient
     return place(family, mean, measure=measure)
 
 
-def at_argument(family: Family, x: Array, *, measure: bool = True) -> Member:
+def at_argument(family: HessianManifold, x: Array, *, measure: bool = True) -> Member:
     """The member at x. Inside a solver's loop, do not `measure` its rounding."""
     local, status = family.near(x)
     y = jax.grad(local.potential)(x)
@@ -205,7 +205,7 @@ def at_argument(family: Family, x: Array, *, measure: bool = True) -> Member:
 
 
 def at_gradient(
-    family: Family,
+    family: HessianManifold,
     y: Array,
     solver: Any = None,
     max_steps: int | None = None,
@@ -227,7 +227,7 @@ def at_gradient(
     member = _measured(member)
     if not (member.measured and family.written_by_user):
         return member
-    dense = solver is None and family.solver is None
+    dense = solver is None and family.hints.solver is None
     shifts, status = judge_solve(family, local, x, y, member.status, dense)
     return member._replace(shifts=shifts, status=status)
 

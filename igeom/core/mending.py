@@ -1,4 +1,4 @@
-"""Running a user's potential with the known faults of autodiff mended.
+"""Running a user's function with the known faults of autodiff mended.
 
 Ties go to one side (ties.py), JAX's functions give way to sounder ones (substitutes.py), and a
 `while_loop` is differentiated forwards. That holds at any depth of loops, branches and calls.
@@ -24,10 +24,10 @@ _ROOTS = {"sqrt", "rsqrt", "pow", "cbrt"}
 _HIDDEN_TIES = {"custom_jvp_call", "bessel_i0e", "bessel_i1e"}
 
 
-def mended(function: Callable[[Array], Array], x: Array) -> Array:
-    """function(x)."""
-    traced = function if isinstance(function, Traced) else trace(function, x)
-    return _mended(traced.program, traced.constants, x)
+def mended(function: Callable[..., Array], *arguments: Array) -> Array:
+    """function(*arguments), mended for derivatives in the last of them."""
+    traced = function if isinstance(function, Traced) else trace(function, *arguments)
+    return _mended(traced.program, [*traced.constants, *arguments[:-1]], arguments[-1])
 
 
 @partial(jax.jit, static_argnums=0)  # so that each derivative is traced only once

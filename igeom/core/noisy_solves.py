@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.errors import UNSOLVED, Status, first_failure
-from igeom.core.family import Family
+from igeom.core.hessian import HessianManifold
 from igeom.core.legendre import hessian_of
 from igeom.core.rounding import FLOOR, PRECISION, hessian_operator, scatter, within
 from igeom.numerics import noise
@@ -22,7 +22,7 @@ _BEYOND = 1.05  # how far past a failed solve's last point to look for overflow,
 
 
 def judge_solve(
-    family: Family, local: Family, x: Array, y: Array, status: Array, dense: bool
+    family: HessianManifold, local: HessianManifold, x: Array, y: Array, status: Array, dense: bool
 ) -> tuple[Array, Array]:
     """How each rerun would move x, and the Status. No Hessian is formed unless it is `dense`."""
     family, local, x, y = lax.stop_gradient((family, local, x, y))

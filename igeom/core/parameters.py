@@ -5,12 +5,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.arrays import aligned_together, as_float64, as_rows, common_shape, is_traced
-from igeom.core.calls import attempt, call, check_points, first_row, raise_for
+from igeom.core.arrays import aligned_together, as_float64, common_shape, is_traced, with_shape
+from igeom.core.batches import Rows, first_row, raise_for
+from igeom.core.calls import attempt, call, check_points
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
-from igeom.core.family import Family, Parameter
-from igeom.core.member import locate
-from igeom.core.points import Natural, Point
+from igeom.core.frames import working_point
+from igeom.core.manifold import Manifold
+from igeom.core.parts import Naming, Parameter
+from igeom.core.points import Point
 from igeom.core.rounding import PRECISION
 from igeom.core.rules import quote
 
@@ -19,18 +21,20 @@ POSITIVE = Parameter(lambda x: (x > 0) & (x < jnp.inf), "positive and finite", r
 PROBABILITY = Parameter(lambda p: (p > 0) & (p < 1), "strictly between 0 and 1", relative=True)
 
 
-def point_of(family: Family, given: dict[str, Any]) -> Natural:
-    wanted = _everyday(family)
+def point_of(manifold: Manifold, given: dict[str, Any]) -> Point:
+    wanted = _naming(manifold).everyday
     if given.keys() != wanted.keys():
         raise UsageError(
-            f"The parameters of this family are {', '.join(wanted)}; "
+            f"The parameters of this {manifold.noun} are {', '.join(wanted)}; "
             f"these were given: {', '.join(given) or 'none'}."
         )
     given = aligned_together(given)
     values = {name: as_float64(given[name], name) for name in wanted}
-    rows = [as_rows(values[name], wanted[name].shape, name) for name in wanted]
-    common_shape("the parameters", *(row.shape[:-1] for row in rows))
-    point, status = attempt(_point, family, *rows)
+    rows = [
+        Rows(with_shape(values[n], rule.shape, n), len(rule.shape)) for n, rule in wanted.items()
+    ]
+    common_shape("the parameters", *(row.batch_shapes()[0] for row in rows))
+    point, status = attempt(_point, manifold, *rows)
     if not is_traced((point, status, rows)) and status.any():
         index, where = first_row(status != 0)
         row = {
@@ -40,33 +44,33 @@ def point_of(family: Family, given: dict[str, Any]) -> Natural:
         for name, rule in wanted.items():
             if not jnp.all(rule.holds(row[name])):
                 raise DomainError(f"{where}{quote(row, (), ())}: {name} must be {rule.words}.")
-        raise_for(status, lambda _: quote(row, (), ()))
+        raise_for(status, lambda _: quote(row, (), ()), manifold.explain)
     return point
 
 
-def parameters_of(family: Family, point: Point) -> dict[str, Array]:
-    check_points(family, point)
-    wanted = _everyday(family)
-    found = call(_parameters, family, point)
+def parameters_of(manifold: Manifold, point: Point) -> dict[str, Array]:
+    check_points(manifold, point)
+    wanted = _naming(manifold).everyday
+    found = call(_parameters, manifold, point)
     return {name: found[name] for name in wanted}
 
 
-def _everyday(family: Family) -> dict[str, Parameter]:
-    if wanted := family.everyday:
-        return wanted
-    raise UsageError(
-        "This family has no everyday parameters. Use Natural(x), Lagrange(x) or Mean(x)."
-    )
+def _naming(manifold: Manifold) -> Naming:
+    if naming := manifold.naming:
+        return naming
+    kinds = " or ".join(f"{kind.__name__}(x)" for kind in manifold.kinds)
+    raise UsageError(f"This {manifold.noun} has no everyday parameters. Use {kinds}.")
 
 
-def _point(family: Family, *rows: Array) -> tuple[Point, Array]:
-    rules = family.everyday
-    given = {name: row.reshape(rules[name].shape) for name, row in zip(rules, rows, strict=True)}
+def _point(manifold: Manifold, *values: Array) -> tuple[Point, Array]:
+    rules, from_everyday, to_everyday = _naming(manifold)
+    given, frame = dict(zip(rules, values, strict=True)), manifold.frame
     valid = jnp.array([jnp.all(rules[name].holds(value)) for name, value in given.items()])
-    point = family.frame.to_shown(Natural, family.from_everyday(**given))
+    point = frame.to_shown(manifold.kinds[0], from_everyday(**given))
 
     # Natural parameters cannot hold every value: shape - 1 forgets a shape of 1e-15.
-    back = family.to_everyday(family.frame.to_working(lax.optimization_barrier(point)))
+    working, status = working_point(frame, lax.optimization_barrier(point))
+    back = to_everyday(working.value)
     kept = [
         jnp.all(jnp.abs(back[name] - value) <= PRECISION * jnp.abs(value))
         for name, value in given.items()
@@ -75,10 +79,16 @@ def _point(family: Family, *rows: Array) -> tuple[Point, Array]:
     return point, first_failure(
         require(valid.all(), Status.OUTSIDE_DOMAIN),
         require(jnp.array(kept, dtype=bool).all(), Status.IMPRECISE),
-        locate(family, point).status,
+        status,
+        manifold.place(working)[1],
     )
 
 
-def _parameters(family: Family, point: Point) -> tuple[dict[str, Array], Array]:
-    member = locate(family, point)
-    return family.to_everyday(member.theta), member.point(Natural)[1]
+def _parameters(manifold: Manifold, point: Point) -> tuple[dict[str, Array], Array]:
+    working, given = working_point(manifold.frame, point)
+    x, status = manifold.place(working)
+    named = working.value
+    if type(working) is not (kind := manifold.kinds[0]):
+        named, kept = manifold.coordinates(kind, x)
+        status = first_failure(status, kept)
+    return _naming(manifold).to_everyday(named), first_failure(given, status)

@@ -13,7 +13,7 @@ _MAKERS: dict[int, Any] = {}  # by the id of each living point
 
 
 class Point(eqx.Module):
-    """One member of a family, or a batch of them along the leading axes."""
+    """One member of a family or a model, or a batch of them along the leading axes."""
 
     value: Float[Array, "*batch dim"]
 
@@ -55,3 +55,12 @@ class Lagrange(Point):
 
 class Mean(Point):
     """The expected statistics, A = grad psi(theta)."""
+
+
+class Parameters(Point):
+    """A point of a model, in the model's own parameters u."""
+
+
+def working_kind(kind: type[Point]) -> type[Point]:
+    """Lagrange multipliers are computed with as natural parameters."""
+    return Natural if kind is Lagrange else kind

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from igeom.core.arrays import is_traced, show
-from igeom.core.calls import first_row
+from igeom.core.batches import first_row
 from igeom.core.errors import DomainError
 
 Rule = tuple[Any, str]  # where it holds, and what to say where it does not

@@ -21,7 +21,7 @@ class Length(NamedTuple):
     contact: Array  # where that way meets the edge, in the family's own coordinates; or NaN
 
 
-class Link(NamedTuple):
+class Segment(NamedTuple):
     """The geodesic between two points."""
 
     length: Length
@@ -49,23 +49,23 @@ class Space(eqx.Module):
     def length(self, p: Point, q: Point) -> Length: ...
 
     @abstractmethod
-    def link(self, p: Point, q: Point) -> Link: ...
+    def segment(self, p: Point, q: Point) -> Segment: ...
 
     @abstractmethod
     def shoot(self, place: Array, velocity: Array) -> tuple[Array, Array]:
         """Where a geodesic is after unit time."""
 
     @abstractmethod
-    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
+    def carry(self, segment: Segment, vector: Array) -> tuple[Array, Array]:
         """Parallel transport from the first end to the last."""
 
     @abstractmethod
     def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
         """The place with the least weighted sum of squared distances to a list of points."""
 
-    def heading(self, p: Point, q: Point) -> Link:
-        """As `link`, for a caller that needs no length."""
-        return self.link(p, q)
+    def heading(self, p: Point, q: Point) -> Segment:
+        """As `segment`, for a caller that needs no length."""
+        return self.segment(p, q)
 
     def along(self, ends: Array, velocities: Array, time: Array) -> tuple[Array, Array]:
         """From the nearer end, since an error in the velocity can grow exponentially."""

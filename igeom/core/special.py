@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import as_float64, is_traced
-from igeom.core.calls import first_row
+from igeom.core.batches import first_row
 from igeom.core.errors import DomainError, UsageError
 from igeom.numerics.lambert import lambert_w
 

@@ -6,15 +6,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import as_float64
-from igeom.core.bases import Basis, basis_at
-from igeom.core.calls import call, check_points
+from igeom.core.batches import Rows
+from igeom.core.calls import call, check_family_points
+from igeom.core.cumulants import covariance
 from igeom.core.errors import first_failure
 from igeom.core.family import Family
 from igeom.core.member import locate
-from igeom.core.metric import covariance
 from igeom.core.points import Mean, Natural, Point
-from igeom.dynamics.model import Model, Potential, make_model
-from igeom.geometry.tensors import judged_skewness, log_volume_of
+from igeom.dynamics.driving import Drive, Potential, make_drive
+from igeom.geometry.dual.bases import Basis, basis_at
+from igeom.geometry.dual.tensors import judged_skewness, log_volume_of
 
 
 def drift(
@@ -30,15 +31,15 @@ def drift(
 
     The potential V is "entropy", None, or a function of a `Mean` and the time.
     """
-    check_points(family, p)
-    model = make_model(family, potential, strength, noise)
-    return call(_drift, family, p, as_float64(time, "time")[..., None], shared=(model,))
+    check_family_points(family, p)
+    drive = make_drive(family, potential, strength, noise)
+    return call(_drift, family, p, Rows(as_float64(time, "time"), 0), drive)
 
 
 def diffusion(family: Family, p: Point, *, noise: Any = 1.0) -> Array:
     """A matrix B with B B^T = noise^2 g^-1."""
-    check_points(family, p)
-    return call(_diffusion, family, p, shared=(make_model(family, None, 0, noise),))
+    check_family_points(family, p)
+    return call(_diffusion, family, p, make_drive(family, None, 0, noise))
 
 
 def onsager(family: Family, p: Point) -> Array:
@@ -58,8 +59,8 @@ def stationary_log_density(
 
     It is not normalised, and is a stationary law only if its integral is finite.
     """
-    check_points(family, p)
-    return call(_stationary, family, p, shared=(make_model(family, potential, strength, noise),))
+    check_family_points(family, p)
+    return call(_stationary, family, p, make_drive(family, potential, strength, noise))
 
 
 def diffrax_terms(
@@ -77,13 +78,13 @@ def diffrax_terms(
     """
     import diffrax
 
-    model = make_model(family, potential, strength, noise)
+    drive = make_drive(family, potential, strength, noise)
 
     def pull(time: Any, x: Array, _: Any) -> Array:
-        return call(_drift, family, coordinates(x), jnp.full(1, time), shared=(model,))
+        return call(_drift, family, coordinates(x), jnp.asarray(time, float), drive)
 
     def spread(time: Any, x: Array, _: Any) -> Array:
-        return call(_diffusion, family, coordinates(x), shared=(model,))
+        return call(_diffusion, family, coordinates(x), drive)
 
     return diffrax.MultiTerm(diffrax.ODETerm(pull), diffrax.ControlTerm(spread, brownian))
 
@@ -94,22 +95,22 @@ def orthonormal_force(basis: Basis, force: Array) -> Array:
     return basis.hessian.whitener @ own
 
 
-def _drift(family: Family, p: Point, time: Array, model: Model) -> tuple[Array, Array]:
+def _drift(family: Family, p: Point, time: Array, drive: Drive) -> tuple[Array, Array]:
     basis, T, status = judged_skewness(locate(family, p), type(p))
     status = first_failure(status, basis.member.point(Natural)[1])
-    uphill = orthonormal_force(basis, model.force(basis.member, time[0]))
-    sideways = model.noise**2 * jnp.einsum("abb->a", T) / 4
+    uphill = orthonormal_force(basis, drive.force(basis.member, time))
+    sideways = drive.noise**2 * jnp.einsum("abb->a", T) / 4
     return basis.out @ (uphill + sideways if isinstance(p, Mean) else uphill - sideways), status
 
 
-def _diffusion(family: Family, p: Point, model: Model) -> tuple[Array, Array]:
+def _diffusion(family: Family, p: Point, drive: Drive) -> tuple[Array, Array]:
     basis = basis_at(locate(family, p), type(p))
     idle = family.dim - basis.out.shape[1]  # with redundant statistics, some noises do nothing
-    return model.noise * jnp.pad(basis.out, ((0, 0), (0, idle))), basis.status
+    return drive.noise * jnp.pad(basis.out, ((0, 0), (0, idle))), basis.status
 
 
-def _stationary(family: Family, p: Point, model: Model) -> tuple[Array, Array]:
+def _stationary(family: Family, p: Point, drive: Drive) -> tuple[Array, Array]:
     member = locate(family, p)
     log_volume, status = log_volume_of(basis_at(member, type(p)))
-    value = log_volume + 2 * model.height(member, jnp.zeros(())) / model.noise**2
+    value = log_volume + 2 * drive.height(member, jnp.zeros(())) / drive.noise**2
     return value, first_failure(status, member.entropy()[1])

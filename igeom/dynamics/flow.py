@@ -5,21 +5,21 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.calls import call, check_points
+from igeom.core.calls import call, check_family_points
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import at_theta, locate
 from igeom.core.points import Mean, Natural, Point
 from igeom.core.rounding import lost_digits
-from igeom.dynamics.model import check_times
+from igeom.dynamics.driving import check_times
 from igeom.numerics.batching import map_rows
 
 
 def relax(family: Family, start: Point, times: Any) -> Mean:
     """The entropy's gradient flow, of shape (..., times, dim). It is lambda(0) exp(-t), exactly."""
-    check_points(family, start)
+    check_family_points(family, start)
     times = check_times(times)
-    return call(_relax, family, start, shared=(times,), cost=len(times))
+    return call(_relax, family, start, times, cost=len(times))
 
 
 def _relax(family: Family, start: Point, times: Array) -> tuple[Point, Array]:

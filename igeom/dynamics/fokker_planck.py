@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.bases import basis_at
-from igeom.core.calls import attempt, check_points
+from igeom.core.batches import Rows
+from igeom.core.calls import attempt, check_family_points
 from igeom.core.duality import to_mean
 from igeom.core.errors import DomainError, Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.points import Mean, Point
-from igeom.dynamics.model import Model, Potential, check_times, make_model
+from igeom.dynamics.driving import Drive, Potential, check_times, make_drive
+from igeom.geometry.dual.bases import basis_at
 from igeom.numerics.lattice import implicit_step, jump_generator
 
 MAX_CELLS = 250_000
@@ -71,14 +72,14 @@ def fokker_planck(
             are the coordinates that `start` is in.
         walls: let the ends of the grid reflect. Otherwise mass that gets there is an error.
     """
-    check_points(family, start)
+    check_family_points(family, start)
     if family.dim > 2 or family.batch_shape or start.value.ndim != 1:
         raise UsageError("fokker_planck takes one start, in a family of one or two parameters.")
-    times, model = check_times(times), make_model(family, potential, strength, noise)
+    times, drive = check_times(times), make_drive(family, potential, strength, noise)
     if not noise > 0:
         raise DomainError("A density needs noise > 0. Without noise, use relax.")
     cells = _Cells(family, _check_grid(grid, family.dim), to_point or type(start))
-    probability, stepper = cells.around(start), _stepper(cells, model)
+    probability, stepper = cells.around(start), _stepper(cells, drive)
 
     saved, wall = [], cells.wall() & (not walls)
     for begin, end in zip(np.r_[0, times], times, strict=False):
@@ -95,7 +96,7 @@ def fokker_planck(
         probability = np.maximum(2 * fine - coarse, 0)
         probability /= probability.sum()
         saved.append(probability.reshape(cells.shape))
-    return Density(times, cells.axes, np.array(saved), cells.averages(model))
+    return Density(times, cells.axes, np.array(saved), cells.averages(drive))
 
 
 def _check_grid(grid: Any, dim: int) -> tuple[np.ndarray, ...]:
@@ -130,9 +131,9 @@ class _Cells:
         """The mean, the entropy, and the metric's log volume and inverse in units of cells."""
         flat = jnp.asarray(places.reshape(-1, len(self.axes)))
         points = jax.jit(jax.vmap(self.to_point))(flat)
-        check_points(self.family, points)
+        check_family_points(self.family, points)
         jacobians = jax.jit(jax.vmap(jax.jacfwd(self.to_point)))(flat).value * self.spacing
-        found, status = attempt(_survey, self.family, points, jacobians.reshape(len(flat), -1))
+        found, status = attempt(_survey, self.family, points, Rows(jacobians, 2))
         # A node that fails counts as outside the family, so rounding must not take a whole cell.
         lost = np.asarray(status).reshape(places.shape[:-1]) == Status.LOST_DIGITS
         if lost.all(axis=-1).any():
@@ -147,16 +148,16 @@ class _Cells:
         total = np.where(self.inside, masses.sum(axis=1), 1)
         return np.where(self.inside, top + np.log(total), -np.inf), masses / total[:, None]
 
-    def heights(self, model: Model, time: float) -> np.ndarray:
+    def heights(self, drive: Drive, time: float) -> np.ndarray:
         """2 strength V / noise^2 at each node."""
-        values = self.entropy if model.potential is None else _evaluate(model, self.means, time)
+        values = self.entropy if drive.potential is None else _evaluate(drive, self.means, time)
         if not np.isfinite(values)[np.isfinite(self.log_volume)].all():
             raise DomainError("The potential is not finite everywhere on the grid.")
-        return np.asarray(2 * model.strength * values / model.noise**2)
+        return np.asarray(2 * drive.strength * values / drive.noise**2)
 
-    def averages(self, model: Model) -> Mean:
+    def averages(self, drive: Drive) -> Mean:
         means = np.einsum(
-            "cn,cni->ci", self.shares(self.heights(model, 0))[1], np.nan_to_num(self.means)
+            "cn,cni->ci", self.shares(self.heights(drive, 0))[1], np.nan_to_num(self.means)
         )
         return Mean(jnp.where(self.inside[:, None], means, np.nan).reshape(*self.shape, -1))
 
@@ -199,13 +200,13 @@ class _Cells:
         return shares / shares.sum()
 
 
-def _stepper(cells: _Cells, model: Model) -> Callable[[float, float], Callable]:
+def _stepper(cells: _Cells, drive: Drive) -> Callable[[float, float], Callable]:
     @lru_cache(maxsize=2)
     def with_heights(heights: bytes, dt: float) -> Callable:
         log_masses, shares = cells.shares(np.frombuffer(heights).reshape(cells.entropy.shape))
         tensors = (
             np.einsum("cn,cnij->cij", shares, np.nan_to_num(cells.inverse))
-            * float(model.noise) ** 2
+            * float(drive.noise) ** 2
             / 2
         )
         try:
@@ -213,20 +214,20 @@ def _stepper(cells: _Cells, model: Model) -> Callable[[float, float], Callable]:
         except ArithmeticError as error:
             raise DomainError(f"In these variables {error}. Choose others with to_point.") from None
 
-    fixed = cells.heights(model, 0).tobytes() if model.potential is None else None
-    return lambda time, dt: with_heights(fixed or cells.heights(model, time).tobytes(), dt)
+    fixed = cells.heights(drive, 0).tobytes() if drive.potential is None else None
+    return lambda time, dt: with_heights(fixed or cells.heights(drive, time).tobytes(), dt)
 
 
 @jax.jit
-def _evaluate(model: Model, means: Array, time: Array) -> Array:
-    return jnp.vectorize(model.potential, signature="(i),()->()")(means, time + 0.0)
+def _evaluate(drive: Drive, means: Array, time: Array) -> Array:
+    return jnp.vectorize(drive.potential, signature="(i),()->()")(means, time + 0.0)
 
 
 def _survey(family: Family, p: Point, jacobian: Array) -> tuple[tuple[Array, ...], Array]:
     member = locate(family, p)
     basis = basis_at(member, type(p))
-    frame = basis.into @ jacobian.reshape(family.dim, family.dim)
-    back, log_volume = jnp.linalg.inv(frame), jnp.linalg.slogdet(frame)[1]
+    tangents = basis.into @ jacobian
+    back, log_volume = jnp.linalg.inv(tangents), jnp.linalg.slogdet(tangents)[1]
     return (
         member.point(Mean)[0].value,
         member.entropy()[0],

@@ -18,16 +18,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
-from igeom.core.calls import call, check_points
+from igeom.core.batches import Rows
+from igeom.core.calls import call, check_family_points
 from igeom.core.errors import DomainError, UsageError
 from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
 from igeom.dynamics.coefficients import orthonormal_force
-from igeom.dynamics.model import Model, Potential, make_model
+from igeom.dynamics.driving import Drive, Potential, make_drive
 from igeom.geometry.distances import distance
-from igeom.geometry.tensors import judged_skewness, orthonormal_ricci
+from igeom.geometry.dual.tensors import judged_skewness, orthonormal_ricci
 
 
 class DynamicsFit(eqx.Module):
@@ -121,7 +122,7 @@ def _maximise(sums: _Sums) -> DynamicsFit:
 
 
 def _summarise(family: Family, series: Point, times: Any, potential: Potential) -> _Sums:
-    check_points(family, series)
+    check_family_points(family, series)
     times = as_float64(times, "times")
     if (
         series.value.ndim < 2
@@ -138,11 +139,11 @@ def _summarise(family: Family, series: Point, times: Any, potential: Potential) 
     before, after = series[..., :-1], series[..., 1:]
     d = distance(family, before, after)
 
-    middle, model = (times[..., :-1] + dt / 2)[..., None], make_model(family, potential, 1, 1)
+    middle, drive = times[..., :-1] + dt / 2, make_drive(family, potential, 1, 1)
     chord = after.value - before.value
     ends = type(series)(jnp.stack([before.value, after.value]))
     height, steepness, laplacian, curvature, along, log_volume, rank = call(
-        _local_terms, family, ends, chord, middle, shared=(model,)
+        _local_terms, family, ends, Rows(chord, 1), Rows(middle, 0), drive
     )
     constant = (
         log_volume[1] + d**2 * along.mean(axis=0) / 12 - rank[1] * jnp.log(2 * jnp.pi * dt) / 2
@@ -153,20 +154,20 @@ def _summarise(family: Family, series: Point, times: Any, potential: Potential) 
 
 
 def _local_terms(
-    family: Family, p: Point, chord: Array, time: Array, model: Model
+    family: Family, p: Point, chord: Array, time: Array, drive: Drive
 ) -> tuple[tuple[Array, ...], Array]:
     basis, T, status = judged_skewness(locate(family, p), type(p))
     member, rank = basis.member, len(T)
-    force = orthonormal_force(basis, model.force(member, time[0]))
-    if model.potential is None:
-        second = -model.strength * rank
+    force = orthonormal_force(basis, drive.force(member, time))
+    if drive.potential is None:
+        second = -drive.strength * rank
     else:
-        hessian = jax.hessian(model.at_mean, 1)(family, member.mean, time[0])
+        hessian = jax.hessian(drive.at_mean, 1)(family, member.mean, time)
         second = jnp.sum(hessian * member.working_metric(of_means=False)[0])
     laplacian = second + force @ jnp.einsum("abb->a", T) / 2
 
     ricci, direction = orthonormal_ricci(T, jnp.zeros(())), basis.into @ chord
     along = direction @ ricci @ direction / (direction @ direction + 1e-300)
     log_volume = -jnp.log(jnp.abs(jnp.diagonal(jnp.linalg.qr(basis.out)[1]))).sum()
-    terms = model.height(member, time[0]), force @ force, laplacian, jnp.trace(ricci), along
+    terms = drive.height(member, time), force @ force, laplacian, jnp.trace(ricci), along
     return (*terms, log_volume, jnp.asarray(rank, float)), status

@@ -1,7 +1,6 @@
 """Ensembles of paths."""
 
 import math
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,15 +11,16 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import common_shape, is_traced
-from igeom.core.bases import skewness_at
-from igeom.core.calls import Partly, attempt, check_points, raise_for_points
-from igeom.core.distribution import split_key
+from igeom.core.batches import Rows, WithReport
+from igeom.core.calls import attempt, check_family_points, raise_for_points
+from igeom.core.draws import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.points import Mean, Point
 from igeom.core.progress import in_blocks
-from igeom.dynamics.model import Model, Potential, check_times, make_model
+from igeom.dynamics.driving import Drive, Potential, check_times, make_drive
 from igeom.dynamics.stepping import Walker, advance, check_dt, set_out
+from igeom.geometry.dual.bases import skewness_at
 
 MAX_STEPS = 10**9  # of one path
 MAX_SAVED = 10**9  # numbers in an ensemble
@@ -65,7 +65,7 @@ def simulate(
         strength, noise: factors on the potential and on dW.
         edges: "reflect", or "absorb" to stop a path where it first reaches an edge.
     """
-    check_points(family, start)
+    check_family_points(family, start)
     times, dt = check_times(times), check_dt(dt)
     if edges not in ("reflect", "absorb"):
         raise UsageError(f"edges must be 'reflect' or 'absorb', not {edges!r}.")
@@ -89,9 +89,12 @@ def simulate(
     starts = type(start)(
         jnp.broadcast_to(start.value[..., None, :], (*batch, start.value.shape[-1]))
     )
-    shared = make_model(family, potential, strength, noise), times, counts.astype(int)
-    options = {"generator": generator, "absorb": edges == "absorb", "longest": longest}
-    job = partial(attempt, _path, family, shared=shared, most=1024, **options)
+    shared = make_drive(family, potential, strength, noise), times, counts.astype(int)
+    options: Any = {"generator": generator, "absorb": edges == "absorb", "longest": longest}
+
+    def job(starts: Point, keys: Array) -> tuple[WithReport, Array]:
+        return attempt(_path, family, starts, Rows(keys, 1), *shared, chunk_size=1024, **options)
+
     rows = starts, keys
     (points, (stop_time, rejected)), status = (
         job(*rows) if family.batch_shape else in_blocks("Paths", job, rows, 1024)
@@ -115,18 +118,18 @@ def _path(
     family: Family,
     start: Point,
     key: Array,
-    model: Model,
+    drive: Drive,
     times: Array,
     counts: Array,
     generator: Any,
     absorb: bool,
     longest: int | None,
-) -> tuple[Partly, Array]:
+) -> tuple[WithReport, Array]:
     key = jax.random.wrap_key_data(key, impl=generator)
 
     def move(state: _State, dt: Array) -> _State:
         step_key = jax.random.fold_in(key, state.steps)
-        walker, accepted, sound = advance(family, model, state.walker, state.time, dt, step_key)
+        walker, accepted, sound = advance(family, drive, state.walker, state.time, dt, step_key)
         streak = jnp.where(accepted, 0, state.streak + 1)
         status = first_failure(
             state.status,
@@ -153,7 +156,7 @@ def _path(
         def approach(state: _State) -> _State:
             T = skewness_at(state.walker.member(family), Mean).tensor
             room = lax.stop_gradient(0.5 / jnp.linalg.norm(jnp.einsum("abb->a", T)))
-            dt = jnp.minimum(jnp.minimum(usual, (room / model.noise) ** 2), end - state.time)
+            dt = jnp.minimum(jnp.minimum(usual, (room / drive.noise) ** 2), end - state.time)
             moved = move(state, dt)
             stopped = (room < 1e-4) | (moved.streak > 0)
             return moved._replace(
@@ -179,4 +182,6 @@ def _path(
     state = _State(walker, jnp.zeros(()), zero, zero, zero, status, jnp.full((), jnp.inf, float))
     state, points = lax.scan(run_to, state, (times, counts))
     ordered = require(jnp.all(counts >= 0), Status.NOT_FINITE)
-    return Partly(points, (state.stop_time, state.rejected)), first_failure(state.status, ordered)
+    return WithReport(points, (state.stop_time, state.rejected)), first_failure(
+        state.status, ordered
+    )

@@ -11,14 +11,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.core.arrays import as_numbers, common_shape
-from igeom.core.calls import Partly, call, check_points
-from igeom.core.distribution import split_key
+from igeom.core.batches import Rows, WithReport
+from igeom.core.calls import call, check_family_points
+from igeom.core.draws import split_key
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_argument, at_gradient, locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
-from igeom.dynamics.model import Model, Potential, make_model
+from igeom.dynamics.driving import Drive, Potential, make_drive
 from igeom.numerics.linalg import MAX_INFLATION, factor, matvec
 
 
@@ -59,11 +60,12 @@ def step(
     time: Any = 0.0,
 ) -> Step:
     """One reflecting step from each point, in its own coordinates. Pure, for your own loops."""
-    check_points(family, p)
-    dt, time = check_dt(dt)[..., None], as_numbers(time, "time")[..., None]
-    batch = common_shape("the batches", p.value.shape[:-1], dt.shape[:-1], family.batch_shape)
-    (keys, generator), model = split_key(key, batch), make_model(family, potential, strength, noise)
-    return Step(*call(_step, family, p, keys, dt, time, shared=(model,), generator=generator))
+    check_family_points(family, p)
+    dt, time = check_dt(dt), as_numbers(time, "time")
+    batch = common_shape("the batches", p.value.shape[:-1], dt.shape, family.batch_shape)
+    (keys, generator), drive = split_key(key, batch), make_drive(family, potential, strength, noise)
+    rows = Rows(keys, 1), Rows(dt, 0), Rows(time, 0)
+    return Step(*call(_step, family, p, *rows, drive, generator=generator))
 
 
 def check_dt(dt: Any) -> Any:
@@ -80,7 +82,7 @@ def set_out(family: Family, p: Point) -> tuple[Walker, Array]:
 
 
 def advance(
-    family: Family, model: Model, walker: Walker, time: Array, dt: Array, key: Array
+    family: Family, drive: Drive, walker: Walker, time: Array, dt: Array, key: Array
 ) -> tuple[Walker, Array, Array]:
     """The walker after a step, whether the step was accepted, and a Status."""
     x, y, whitener = walker
@@ -88,8 +90,8 @@ def advance(
     def raised(covector: Array) -> Array:
         return matvec(whitener.T, matvec(whitener, covector))
 
-    force = model.force(walker.member(family), time)
-    jolt = model.noise * jnp.sqrt(dt) * matvec(whitener.T, jax.random.normal(key, x.shape))
+    force = drive.force(walker.member(family), time)
+    jolt = drive.noise * jnp.sqrt(dt) * matvec(whitener.T, jax.random.normal(key, x.shape))
     dx = jolt + dt * (raised(force) if family.given_by_entropy else force)
     dy, bend = jax.jvp(lambda x: jax.jvp(jax.grad(family.potential), (x,), (dx,))[1], (x,), (dx,))
 
@@ -98,10 +100,10 @@ def advance(
         proposal = x + dx - raised(bend) / 4
         inside = family.near(lax.stop_gradient(proposal))[1] == int(Status.OK)
         new_x = jnp.where(inside, proposal, x)
-    elif family.guess_is_exact:
+    elif family.hints.guess_is_exact:
         proposal = y + dy + bend / 4
-        inside = family.contains(family.guess(lax.stop_gradient(proposal)))
-        new_x = family.guess(jnp.where(inside, proposal, y))
+        inside = family.contains(family.hints.guess(lax.stop_gradient(proposal)))
+        new_x = family.hints.guess(jnp.where(inside, proposal, y))
     else:
         proposal, hint = y + dy + bend / 4, x + dx - raised(bend) / 4
         gentle = family.contains(hint) & (jnp.sum(matvec(whitener, bend) ** 2) < jnp.sum(dx * dy))
@@ -121,10 +123,10 @@ def advance(
 
 
 def _step(
-    family: Family, p: Point, key: Array, dt: Array, time: Array, model: Model, generator: Any
-) -> tuple[Partly, Array]:
+    family: Family, p: Point, key: Array, dt: Array, time: Array, drive: Drive, generator: Any
+) -> tuple[WithReport, Array]:
     walker, status = set_out(family, p)
     key = jax.random.wrap_key_data(key, impl=generator)
-    walker, accepted, sound = advance(family, model, walker, time[0], dt[0], key)
+    walker, accepted, sound = advance(family, drive, walker, time, dt, key)
     point, _ = walker.member(family).point(type(p))
-    return Partly(point, ~accepted), first_failure(status, sound, walker.digits(family))
+    return WithReport(point, ~accepted), first_failure(status, sound, walker.digits(family))

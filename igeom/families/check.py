@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import show
-from igeom.core.calls import check_points
+from igeom.core.calls import check_family_points
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
 from igeom.families.constructors import FromLogPartition
@@ -40,7 +40,7 @@ def check_family(family: Family) -> Report:
 
     The function is examined at its start and along rays from there, so a pass is not a proof.
     """
-    check_points(family)
+    check_family_points(family)
     if family.batch_shape:
         raise UsageError("check_family takes one family, not a batch of settings.")
     words = _Words(family)

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.arrays import as_float64
 from igeom.core.calls import explaining_derivatives
-from igeom.core.domains import Box
+from igeom.core.domains import Box, read_domain, read_start
 from igeom.core.errors import Status, UsageError, first_failure, require
-from igeom.core.family import Family, Predicate
+from igeom.core.family import Family
 from igeom.core.functions import capture
+from igeom.core.manifold import Predicate
 from igeom.core.mending import mended
 from igeom.numerics.linalg import dot, irregular
 
@@ -101,20 +101,12 @@ def from_entropy(H: Function, start: Any, domain: Predicate | None = None) -> Fa
 def _build(
     kind: type[FromLogPartition], function: Function, start: Any, domain: Predicate | None
 ) -> Family:
-    start = jnp.atleast_1d(as_float64(start, "start"))
-    if start.ndim != 1 or not start.size:
-        raise UsageError(f"start must be one vector, but it has shape {start.shape}.")
+    start = read_start(start)
     function, shape = capture(function, kind.name, start)
     if math.prod(shape) != 1:
         raise UsageError(f"{kind.name} must return one number, but it returns shape {shape}.")
 
-    if isinstance(domain, Box):
-        for bound in domain.lower, domain.upper:
-            if bound.shape not in ((), (1,), start.shape):
-                raise UsageError(f"The Box has shape {bound.shape}, but start has {start.shape}.")
-    elif domain is not None:
-        domain, _ = capture(domain, "the domain (a Box or a predicate)", start)
-
+    domain = read_domain(domain, start)
     family = kind(function, start, domain, jnp.array(int(Status.OK)))
     with explaining_derivatives(family):
         start, verdict = _examine_start(family)

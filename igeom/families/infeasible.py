@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +11,15 @@ from jax import Array
 from igeom.core.errors import NO_MEMBER
 from igeom.core.member import locate
 from igeom.core.points import Mean, Natural
+from igeom.families.columns import Columns
 
-if TYPE_CHECKING:
-    from igeom.families.table import Table
-
-Build = Callable[[Array, Array], "Table"]  # from features and the log of a prior
+Build = Callable[[Array, Array], Columns]  # from features and the log of a prior
 
 _SUSPECTS = 8  # the most constraints that are tested together
 _OUTSIDE = 1e-12  # the least distance beyond every row, in working features, that is no rounding
 
 
-def explain(table: "Table", target: Mean, build: Build) -> str | None:
+def explain(table: Columns, target: Mean, build: Build) -> str | None:
     """The constraints at fault, or None if there is no evidence against the target."""
     mean, low, high = map(np.asarray, (target.value, table.low, table.high))
     broken = np.asarray(table.frame.violations(target.value)) != 0
@@ -35,7 +32,7 @@ def explain(table: "Table", target: Mean, build: Build) -> str | None:
     return _conflict(table, target, build)
 
 
-def _out_of_range(table: "Table", column: int, target: float) -> str:
+def _out_of_range(table: Columns, column: int, target: float) -> str:
     low, high = float(table.low[column]), float(table.high[column])
     opening = f"{table.label(column)} has the target {target:.15g}"
     if low == high:
@@ -44,7 +41,7 @@ def _out_of_range(table: "Table", column: int, target: float) -> str:
     return f"{opening}, which is not strictly between its ends {low:.15g} and {high:.15g}{remedy}"
 
 
-def _broken_relation(table: "Table", column: int, mean: np.ndarray) -> str:
+def _broken_relation(table: Columns, column: int, mean: np.ndarray) -> str:
     """Relation number `column` gives that column from the independent ones."""
     _, _, offset, relations = map(np.asarray, table.frame.dense(table.dim))
     gap = relations[column] @ (mean - offset) / relations[column, column]
@@ -57,7 +54,7 @@ def _broken_relation(table: "Table", column: int, mean: np.ndarray) -> str:
     )
 
 
-def _conflict(table: "Table", target: Mean, build: Build) -> str | None:
+def _conflict(table: Columns, target: Mean, build: Build) -> str | None:
     """The multipliers that run away point to the suspects; each is cleared if the rest fail."""
     theta, refuted, outside = _runaway(table, target)
     if not refuted:
@@ -89,13 +86,13 @@ def _conflict(table: "Table", target: Mean, build: Build) -> str | None:
 
 
 @partial(jax.jit, static_argnums=0)
-def _part(build: Build, columns: Array, log_prior: Array) -> "Table":
+def _part(build: Build, columns: Array, log_prior: Array) -> Columns:
     """Built under jit, every such table has the same structure, and shares compiled code."""
     return build(columns, log_prior)
 
 
 @jax.jit
-def _runaway(table: "Table", target: Mean) -> tuple[Array, Array, Array]:
+def _runaway(table: Columns, target: Mean) -> tuple[Array, Array, Array]:
     """Where the solve ends; whether it found no member; whether every row falls short that way."""
     member = locate(table, target)
     direction = member.x * table.active / jnp.linalg.norm(member.x)
@@ -108,6 +105,6 @@ def _runaway(table: "Table", target: Mean) -> tuple[Array, Array, Array]:
     )
 
 
-def listed(table: "Table", columns: np.ndarray) -> str:
+def listed(table: Columns, columns: np.ndarray) -> str:
     labels = [table.label(int(column)) for column in columns[:20]]
     return ", ".join(labels) + (f" and {len(columns) - 20} more" if len(columns) > 20 else "")

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import is_traced, show
-from igeom.core.calls import any_failed, attempt
+from igeom.core.batches import any_failed
+from igeom.core.calls import attempt
 from igeom.core.errors import DomainError, IgeomError, Status, first_failure
 from igeom.core.member import locate
 from igeom.core.points import Lagrange, Mean

@@ -1,6 +1,5 @@
 """A family from its statistics: the log-partition is found by cubature or summation."""
 
-import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,10 +16,19 @@ from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.functions import capture
 from igeom.families.atoms import Nodes, examine_formula, nodes_of
-from igeom.families.supports import Integers, Interval, Range, Rim, prepare
-from igeom.numerics import sampling
+from igeom.families.supports import (
+    Integers,
+    Interval,
+    Range,
+    Rim,
+    as_arguments,
+    holds,
+    prepare,
+    read_support,
+)
+from igeom.numerics import rejection
 from igeom.numerics.convex import Derivatives
-from igeom.numerics.cubature import Integrand, Partition, grid, partition
+from igeom.numerics.cubature import Integrand, Partition, partition
 from igeom.numerics.linalg import EPS, dot
 from igeom.numerics.walls import Walls
 
@@ -100,14 +108,12 @@ class FromStatistics(Family):
     def log_base(self, observation: Array) -> Array:
         x = jnp.atleast_1d(observation)
         values = self._channels(x)
-        inside = [
-            (axis.lower <= x[k]) & (x[k] <= axis.upper) & ((x[k] % 1 == 0) | (not axis.discrete))
-            for k, axis in enumerate(self.integrand.axes)
-        ]
-        return jnp.where(jnp.array(inside).all() & ~jnp.isnan(values).any(), values[-1], -jnp.inf)
+        inside = holds(self.integrand.axes, x) & ~jnp.isnan(values).any()
+        return jnp.where(inside, values[-1], -jnp.inf)
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
-        draws = _draw(key, self.integrand, lax.stop_gradient(x), self._partition(x), count)
+        theta = lax.stop_gradient(x)
+        draws = rejection.draw(key, self.integrand, theta, self._partition(x), count)[:, 0]
         return draws[:, 0] if self.scalar else draws
 
     def __repr__(self) -> str:
@@ -133,16 +139,10 @@ def from_statistics(
         start: a theta at which the integral converges.
         log_prior: the log of the base measure, called as `t` is. It may be -inf.
     """
-    ranges = tuple(support) if isinstance(support, tuple | list) else (support,)
-    if not (1 <= len(ranges) <= 3 and all(isinstance(r, Interval | Integers) for r in ranges)):
-        raise UsageError(
-            f"support must be an Interval, Integers, or a tuple of up to three: {support!r:.80}."
-        )
-    scalar, start = support is ranges[0], jnp.atleast_1d(as_float64(start, "start"))
+    (ranges, scalar), start = read_support(support), jnp.atleast_1d(as_float64(start, "start"))
 
     def evaluate(function: Callable[..., Any], x: Array) -> Array:
-        result = function(*x) if scalar or _takes_many(function) else function(x)
-        return jnp.ravel(jnp.asarray(result, dtype=float))
+        return jnp.ravel(jnp.asarray(function(*as_arguments(function, x, scalar)), dtype=float))
 
     example = jnp.zeros(len(ranges))
     statistics, shape = capture(partial(evaluate, t), "t", example)
@@ -174,53 +174,9 @@ def _allowance(integrand: Integrand, trial: Partition) -> int:
     return min(wanted, _MOST_BOXES[len(integrand.axes)]) if free else 1
 
 
-def _takes_many(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind(None)
-    except (TypeError, ValueError) as error:
-        return isinstance(error, TypeError)
-    return False
-
-
 class _Channels(eqx.Module):
     statistics: Callable[[Array], Array]
     log_prior: Callable[[Array], Array]
 
     def __call__(self, x: Array) -> Array:
         return jnp.concatenate([self.statistics(x), self.log_prior(x)])
-
-
-def _draw(key: Array, integrand: Integrand, theta: Array, boxes: Partition, count: int) -> Array:
-    """By rejection. Each node has a cell, in which its highest neighbour bounds the density."""
-    axes = integrand.axes
-    shape = tuple(axis.size for axis in axes)
-
-    def cells(low: Array, high: Array) -> tuple[Array, Array, list[Array]]:
-        nodes, rules = grid(axes, low, high)
-        log_f = integrand.at(theta, nodes.x, nodes.shift)[1] + nodes.log_slope
-        log_f = jnp.where(jnp.isnan(log_f), -jnp.inf, log_f).reshape(shape)
-        ceiling = 0.25 + lax.reduce_window(
-            log_f, -jnp.inf, lax.max, (3,) * len(axes), (1,) * len(axes), "SAME"
-        )
-        middles = [jnp.minimum((rule.nodes[1:] + rule.nodes[:-1]) / 2, 1) for rule in rules]
-        edges = [jnp.pad(middle, 1, constant_values=(0, 1)) for middle in middles]
-        widths = jnp.meshgrid(*(jnp.log(jnp.diff(edge)) for edge in edges), indexing="ij")
-        return ceiling, ceiling + sum(widths), edges
-
-    ceilings, log_weights, edges = jax.vmap(cells)(boxes.low, boxes.high)
-
-    def propose(key: Array) -> tuple[Array, Array]:
-        cell_key, place_key = jax.random.split(key)
-        cell = sampling.choose(cell_key, log_weights.ravel(), count)
-        box, *index = jnp.unravel_index(cell, ceilings.shape)
-        level, *shares = sampling.uniform(place_key, 1 + len(axes), count)
-        places = []
-        for k, axis in enumerate(axes):
-            begin, end = edges[k][box, index[k]], edges[k][box, index[k] + 1]
-            s = begin + (end - begin) * shares[k]
-            places.append(jax.vmap(axis.place)(boxes.low[box, k], boxes.high[box, k], s[:, None]))
-        x, shift, log_slope = (jnp.concatenate(a, axis=1) for a in zip(*places, strict=True))
-        log_f = integrand.at(theta, x, shift)[1] + log_slope.sum(axis=1)
-        return x, jnp.log(level) <= log_f - ceilings.ravel()[cell]
-
-    return sampling.by_rejection(key, propose)

@@ -1,10 +1,11 @@
-"""The sets over which `from_statistics` integrates, and their preparation for cubature."""
+"""The sets over which a density is integrated, and their preparation for cubature."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from math import inf, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -66,6 +67,40 @@ def _check_ends(support: Range) -> None:
         raise DomainError(f"{support} needs its lower end below its upper end.")
 
 
+def read_support(support: Any) -> tuple[tuple[Range, ...], bool]:
+    """Its ranges, and whether an observation is a number, not a vector."""
+    ranges = tuple(support) if isinstance(support, tuple | list) else (support,)
+    if not (1 <= len(ranges) <= 3 and all(isinstance(r, Interval | Integers) for r in ranges)):
+        raise UsageError(
+            f"support must be an Interval, Integers, or a tuple of up to three: {support!r:.80}."
+        )
+    return ranges, support is ranges[0]
+
+
+def as_arguments(function: Callable[..., Any], x: Array, scalar: bool, before: int = 0) -> Any:
+    """x as `function` takes it after `before` other arguments: whole, or a number for each range."""
+    try:
+        inspect.signature(function).bind(*[None] * (before + 1))
+    except TypeError:
+        return tuple(x)
+    except ValueError:  # it has no signature
+        pass
+    return tuple(x) if scalar else (x,)
+
+
+def holds(axes: tuple[Axis, ...], x: Array) -> Array:
+    """Whether x is in the support."""
+    return jnp.array([
+        (axis.lower <= x[k]) & (x[k] <= axis.upper) & ((x[k] % 1 == 0) | (not axis.discrete))
+        for k, axis in enumerate(axes)
+    ]).all()  # fmt: skip
+
+
+def axes_for(ranges: tuple[Range, ...]) -> tuple[Axis, ...]:
+    summed = prod(map(_points, ranges)) <= _SUMMED
+    return tuple(_axis(part, len(ranges), summed) for part in ranges)
+
+
 class Rim(NamedTuple):
     """What the ends of the support ask of theta."""
 
@@ -85,12 +120,11 @@ class Survey(NamedTuple):
 
 def prepare(channels: Callable[[Array], Array], ranges: tuple[Range, ...]) -> Survey:
     """The integrand with its axes, each going as near its ends as the functions stay finite."""
-    summed = prod(map(_points, ranges)) <= _SUMMED
-    axes = tuple(_axis(part, len(ranges), summed) for part in ranges)
-    if summed:
+    axes = axes_for(ranges)
+    if all(axis.listed for axis in axes):
         low, high = jnp.array([axis.span for axis in axes]).T[:, None]
         return Survey(Integrand(channels, axes, low, high, jnp.array(1)), None, jnp.array(True))
-    axes, (low, high, count), rim, complete = _survey(channels, axes)
+    axes, (low, high, count), rim, complete = _prepare(channels, axes)
     return Survey(Integrand(channels, axes, low, high, count), rim, complete)
 
 
@@ -107,7 +141,7 @@ def _axis(part: Range, count: int, summed: bool) -> Axis:
 
 
 @jax.jit
-def _survey(
+def _prepare(
     channels: Callable[[Array], Array], axes: tuple[Axis, ...]
 ) -> tuple[tuple[Axis, ...], tuple[Array, Array, Array], Rim | None, Array]:
     channels, room = jax.lax.stop_gradient(channels), _OPENING[len(axes)]

@@ -12,10 +12,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from igeom.core.arrays import aligned, as_float64, as_numbers, is_traced, row_labels
 from igeom.core.errors import DomainError, Status, UsageError, require
-from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.points import Mean
 from igeom.families.annealing import anneal
+from igeom.families.columns import Columns, column_label
 from igeom.families.infeasible import explain
 from igeom.numerics import sampling, tables
 from igeom.numerics.batching import spread_of
@@ -26,21 +26,9 @@ from igeom.numerics.special import log_sum_exp
 _AGREEMENT = 3e-11  # in standard deviations, between a target and a relation among the columns
 
 
-class Table(Family):
-    """An observation is the number of a row.
+class Table(Columns):
+    """An observation is the number of a row."""
 
-    The working features are the user's, shifted and rescaled. Those that are not `active` are
-    redundant: they are kept only for their places, and a unit parabola stands in for each.
-    """
-
-    features: Array
-    log_prior: Array  # less its greatest entry, the `peak`, which would cost digits
-    peak: Array
-    active: Array
-    columns: Frame
-    low: Array
-    high: Array
-    names: tuple[Any, ...] | None = eqx.field(static=True)
     shards: int = eqx.field(static=True)
     anneals: bool = eqx.field(static=True)  # it has a log prior or errors, so it may be too cold
     keeps_digits = True
@@ -68,14 +56,6 @@ class Table(Family):
     @property
     def start(self) -> Array:
         return jnp.zeros_like(self.active)
-
-    @property
-    def frame(self) -> Frame:
-        return self.columns
-
-    @property
-    def dim(self) -> int:
-        return len(self.low)
 
     @property
     def solver(self) -> Any:
@@ -121,9 +101,6 @@ class Table(Family):
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.choose(key, self.log_weights(x), count)
-
-    def label(self, column: int) -> str:
-        return _label(self.names, column)
 
     def __repr__(self) -> str:
         names = f" {self.names}" if self.names else ""
@@ -188,8 +165,8 @@ def build_table(
             row = int(jnp.argmax(jnp.where(used > 0, size, 0)))
             name = row if rows is None else rows[row : row + 1].tolist()[0]
             raise DomainError(
-                f"In row {name!r}, {_label(names, column)} is {table[row, column]}. Correct it, "
-                "drop the row, or give it the prior 0."
+                f"In row {name!r}, {column_label(names, column)} is {table[row, column]}. "
+                "Correct it, drop the row, or give it the prior 0."
             )
 
         table, origin, scale = _rescale(table, used, low, high, centre)
@@ -214,8 +191,8 @@ def read_features(features: Any) -> tuple[Any, Labels]:
         for column, (_, values) in enumerate(features.items()):
             if values.dtype.kind not in "biuf":
                 raise UsageError(
-                    f"{_label(names, column)} does not hold numbers. Drop it, or turn it into "
-                    "indicators with pandas.get_dummies."
+                    f"{column_label(names, column)} does not hold numbers. Drop it, or turn it "
+                    "into indicators with pandas.get_dummies."
                 )
         features = features.to_numpy(dtype=float)
     features = as_numbers(features, "features", copy=False)
@@ -302,7 +279,3 @@ def _hessian_free() -> Any:
     import optax
 
     return optax.lbfgs(memory_size=20)
-
-
-def _label(names: tuple[Any, ...] | None, column: int) -> str:
-    return f"column {column if names is None else repr(names[column])}"

@@ -1,1 +1,1 @@
-"""Divergences and the geometry that follows from the metric."""
+"""The public functions of geometry. Their methods are in `riemannian` and `dual`."""

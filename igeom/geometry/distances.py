@@ -9,10 +9,12 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import is_traced
-from igeom.core.calls import Partly, any_failed, attempt, call, check_points, raise_for
+from igeom.core.batches import Rows, WithReport, any_failed, raise_for
+from igeom.core.calls import attempt, call, check_points
 from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError, first_failure
-from igeom.core.family import Family
+from igeom.core.frames import working_point
+from igeom.core.manifold import Manifold
 from igeom.core.points import Point
 from igeom.core.progress import in_blocks
 from igeom.geometry.spaces import (
@@ -20,7 +22,6 @@ from igeom.geometry.spaces import (
     detour_error,
     raise_for_paths,
     space_of,
-    to_working,
     with_detour,
 )
 from igeom.numerics.batching import spread_of
@@ -29,7 +30,7 @@ MAX_PAIRS = 10**8
 _BLOCK = 2000
 
 
-def distance(family: Family, p: Point, q: Point) -> Array:
+def distance(family: Manifold, p: Point, q: Point) -> Array:
     """The length of the shortest path from p to q in the Fisher metric, good to 1e-8."""
     check_points(family, p, q)
     job = partial(attempt, _distance, family, **chunk_for(family, only_length=True))
@@ -40,13 +41,13 @@ def distance(family: Family, p: Point, q: Point) -> Array:
     return raise_for_paths(found, status, family, (p, q))
 
 
-def pairwise_distances(family: Family, points: Point, others: Point | None = None) -> Array:
+def pairwise_distances(family: Manifold, points: Point, others: Point | None = None) -> Array:
     """The matrix of distances from each of a list of `points` to each of `others`, or of them."""
     lists = (points, points if others is None else others)
     check_points(family, *lists)
     if family.batch_shape or any(each.value.shape[1:] != (family.dim,) for each in lists):
         raise UsageError(
-            f"pairwise_distances takes one family, and points of shape (count, {family.dim})."
+            f"pairwise_distances takes one {family.noun}, and points in shape (n, {family.dim})."
         )
     shape = len(points.value), len(lists[1].value)
     if shape[0] * shape[1] > MAX_PAIRS:
@@ -62,18 +63,22 @@ def pairwise_distances(family: Family, points: Point, others: Point | None = Non
     if spread:
         pairs = spread.split(np.pad(pairs, [(0, -len(i) % spread.devices), (0, 0)], "edge"))
         shared = spread.whole(lists)
-    job = partial(attempt, _listed, family, shared=shared, **chunk_for(family, only_length=True))
+    job = partial(_between_listed, family, shared)
     found, status = in_blocks("Distances", job, (jnp.asarray(pairs),), _BLOCK)
     if spread:
         found, status = spread.whole((found, status))
 
     diagonal = jnp.zeros(shape[0])
     if not is_traced((found, status)) and any_failed(status):
-        _raise_for_pair(family, shared, pairs=(i, j), status=np.asarray(status), job=job)
+        _raise_for_pair(family, shared, pairs=(i, j), status=np.asarray(status))
     elif is_traced(shared) and others is None:
         diagonal = check_members(family, shared[0])
     matrix = _matrix(found[: len(i)], diagonal, shape, others is None)
     return spread.split(matrix) if spread and shape[0] % spread.devices == 0 else matrix
+
+
+def _between_listed(family: Manifold, lists: Any, pairs: Array) -> tuple[Array, Array]:
+    return attempt(_listed, family, Rows(pairs, 1), lists, **chunk_for(family, only_length=True))
 
 
 @partial(jax.jit, static_argnums=(2, 3))
@@ -86,7 +91,7 @@ def _matrix(found: Array, diagonal: Array, shape: tuple[int, int], symmetric: bo
     return jnp.where(i == j, diagonal, upper)
 
 
-def _raise_for_pair(family: Family, lists: Any, pairs: Any, status: np.ndarray, job: Any) -> None:
+def _raise_for_pair(family: Manifold, lists: Any, pairs: Any, status: np.ndarray) -> None:
     for each in lists:
         check_members(family, each)
     first = int(np.argmax(status != 0))
@@ -102,24 +107,24 @@ def _raise_for_pair(family: Family, lists: Any, pairs: Any, status: np.ndarray, 
     raise_for(status[first], lambda _: words)
 
 
-def check_members(family: Family, points: Point) -> Array:
+def check_members(family: Manifold, points: Point) -> Array:
     """0 for each point that has distances. Any other raises, or is NaN if traced."""
     return call(_member, family, points)
 
 
-def _member(family: Family, p: Point) -> tuple[Array, Array]:
+def _member(family: Manifold, p: Point) -> tuple[Array, Array]:
     family = centred(family, p)
-    working, status = to_working(family, p)
+    working, status = working_point(family.frame, p)
     return jnp.zeros(()), first_failure(status, space_of(family).place(working)[1])
 
 
-def _distance(family: Family, p: Point, q: Point) -> tuple[Partly, Array]:
+def _distance(family: Manifold, p: Point, q: Point) -> tuple[WithReport, Array]:
     family = centred(family, p, q)
-    (p, first), (q, second) = to_working(family, p), to_working(family, q)
+    (p, first), (q, second) = working_point(family.frame, p), working_point(family.frame, q)
     length = space_of(family).length(p, q)
     return with_detour(length.value, family, length), first_failure(first, second, length.status)
 
 
-def _listed(family: Family, pair: Array, points: Point, others: Point) -> tuple[Array, Array]:
-    found, status = _distance(family, points[pair[0]], others[pair[1]])
-    return found.checked, status
+def _listed(family: Manifold, pair: Array, lists: tuple[Point, Point]) -> tuple[Array, Array]:
+    found, status = _distance(family, lists[0][pair[0]], lists[1][pair[1]])
+    return found.result, status

@@ -1,4 +1,4 @@
-"""The space in which a family's geodesics are computed, and the way into it and out."""
+"""The space in which a manifold's geodesics are computed, and the way into it and out."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,99 +11,95 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import is_traced, show
-from igeom.core.calls import Partly, any_failed, first_row, raise_for_points
-from igeom.core.errors import DomainError, Status, first_failure, require
+from igeom.core.batches import WithReport, any_failed, first_row
+from igeom.core.calls import raise_for_points
+from igeom.core.errors import DomainError, Status, first_failure
 from igeom.core.family import Family
-from igeom.core.points import Mean, Natural, Point
-from igeom.core.spaces import Length, Link, Space
-from igeom.geometry.connecting import has_closed_distance, pairs_at_once
-from igeom.geometry.line import Line
-from igeom.geometry.numerical import Curved, Flat
+from igeom.core.manifold import Manifold
+from igeom.core.points import Point, working_kind
+from igeom.core.spaces import Length, Segment, Space
+from igeom.geometry.dual.flat import Flat
+from igeom.geometry.riemannian.connecting import pairs_at_once
+from igeom.geometry.riemannian.line import Line
+from igeom.geometry.riemannian.solved import ChainSpace
 from igeom.numerics.linalg import irregular, norm
 
 
-def space_of(family: Family, alpha: float = 0) -> Space:
-    line = len(family.start) == 1
-    if abs(alpha) == 1:
-        return Flat(family, alpha, Line(family) if line else Curved(family, alpha))
+def space_of(manifold: Manifold, alpha: float = 0) -> Space:
+    if abs(alpha) == 1 and isinstance(manifold, Family):
+        return Flat(manifold, alpha)
     if alpha:
-        return Curved(family, alpha)
-    if family.closed_form is not None:
-        return family.closed_form
-    if factors := family.factors:
+        return ChainSpace(manifold, alpha)
+    shortcuts = manifold.shortcuts
+    if shortcuts.closed_form is not None:
+        return shortcuts.closed_form
+    if factors := shortcuts.factors:
         return ProductSpace(tuple(map(space_of, factors)), tuple(len(f.start) for f in factors))
-    return Line(family) if line else Curved(family)
+    return Line(manifold) if len(manifold.start) == 1 else ChainSpace(manifold)
 
 
-def chunk_for(family: Family, alpha: float = 0, only_length: bool = False) -> dict[str, Any]:
+def chunk_for(manifold: Manifold, alpha: float = 0, only_length: bool = False) -> dict[str, Any]:
     """The option of `call` that keeps the rows of an iteration few, where there is one."""
-    one = (
-        jax.tree.map(lambda leaf: leaf[(0,) * len(family.batch_shape)], family)
-        if family.batch_shape
-        else family
-    )
+    if axes := len(manifold.batch_shape):
+        manifold = jax.tree.map(lambda leaf: leaf[(0,) * axes], manifold)
 
-    def iterates(family: Family) -> bool:
-        if family.factors:
-            return any(map(iterates, family.factors))
-        return family.closed_form is None and not (only_length and has_closed_distance(family))
+    def iterates(manifold: Manifold) -> bool:
+        shortcuts = manifold.shortcuts
+        if shortcuts.factors:
+            return any(map(iterates, shortcuts.factors))
+        return shortcuts.closed_form is None and not (only_length and shortcuts.distance)
 
-    return {"most": pairs_at_once(family.dim)} if alpha or iterates(one) else {}
+    return {"chunk_size": pairs_at_once(manifold.dim)} if alpha or iterates(manifold) else {}
 
 
-def to_working(family: Family, p: Point) -> tuple[Point, Array]:
-    finite = require(jnp.all(jnp.isfinite(p.value)), Status.NOT_FINITE)
-    related = jnp.all(family.frame.violations(p.value) == 0) if isinstance(p, Mean) else True
-    working = working_kind(type(p))(family.frame.to_working(p))
-    return working, first_failure(finite, require(related, Status.UNREACHABLE))
-
-
-def to_shown(family: Family, space: Space, kind: type[Point], place: Array) -> tuple[Point, Array]:
+def to_shown(
+    manifold: Manifold, space: Space, kind: type[Point], place: Array
+) -> tuple[Point, Array]:
     working, status = space.working(working_kind(kind), place)
-    return family.frame.to_shown(kind, working), status
+    return manifold.frame.to_shown(kind, working), status
 
 
-def working_kind(kind: type[Point]) -> type[Point]:
-    return Mean if kind is Mean else Natural
-
-
-def with_detour(result: Any, family: Family, length: Length) -> Partly:
+def with_detour(result: Any, manifold: Manifold, length: Length) -> WithReport:
     """`result`, and what `raise_for_paths` needs to tell of a way by the edge."""
-    kind, free = Mean if family.given_by_entropy else Natural, jnp.isnan(length.contact)
+    kind, free = manifold.own_kind, jnp.isnan(length.contact)
     # In a product, only some parts meet their edge. Coordinates that the others move stay NaN.
     one, other = (
-        family.frame.to_shown(kind, jnp.where(free, filler, length.contact)).value
+        manifold.frame.to_shown(kind, jnp.where(free, filler, length.contact)).value
         for filler in (0.0, irregular(len(free)))
     )
-    return Partly(result, lax.stop_gradient((length.value, jnp.where(one == other, one, jnp.nan))))
+    return WithReport(
+        result, lax.stop_gradient((length.value, jnp.where(one == other, one, jnp.nan)))
+    )
 
 
-def raise_for_paths(found: Partly, status: Array, family: Family, rows: tuple[Any, ...]) -> Any:
+def raise_for_paths(
+    found: WithReport, status: Array, manifold: Manifold, rows: tuple[Any, ...]
+) -> Any:
     """The result of a kernel that gave `with_detour`. A failed row raises, unless traced."""
     if not is_traced((found, status)) and any_failed(status):
         index, where = first_row(np.asarray(status) != 0)
         if np.asarray(status)[index] == Status.NO_SHORTEST:
             ends = (
-                type(p)(np.broadcast_to(p.value, (*status.shape, family.dim))[index])
+                type(p)(np.broadcast_to(p.value, (*status.shape, manifold.dim))[index])
                 for p in rows[:2]
             )
             raise detour_error(
-                f"{where}{' and '.join(map(repr, ends))}", family, found.report, index
+                f"{where}{' and '.join(map(repr, ends))}", manifold, found.report, index
             )
-        raise_for_points(status, family, rows)
-    return found.checked
+        raise_for_points(status, manifold, rows)
+    return found.result
 
 
-def detour_error(pair: str, family: Family, report: Any, index: Any) -> DomainError:
+def detour_error(pair: str, manifold: Manifold, report: Any, index: Any) -> DomainError:
     bound, contact = (np.asarray(part)[index] for part in report)
-    kind = "Mean" if family.given_by_entropy else "Natural"
+    kind = manifold.own_kind.__name__
     digit = 10.0 ** (np.floor(np.log10(bound)) - 4)
     rounded_up = np.ceil(bound / digit) * digit
     return DomainError(
         f"{pair}: no geodesic is the shortest path. The shortest way that was found reaches the "
-        f"edge of the family, or a singularity of its metric, near {kind}({show(contact, 3)}). "
-        f"By that way the distance is at most {rounded_up:.5g}. Use that bound, or a divergence "
-        "such as hellinger."
+        f"edge of the {manifold.noun}, or a singularity of its metric, near "
+        f"{kind}({show(contact, 3)}). By that way the distance is at most {rounded_up:.5g}. Use "
+        "that bound, or a divergence such as hellinger."
     )
 
 
@@ -136,10 +132,12 @@ class ProductSpace(Space):
         pairs = self._each(self._points(p), self._points(q))
         return _joined_length([part.length(p, q) for part, p, q in pairs])
 
-    def link(self, p: Point, q: Point) -> Link:
-        links = [part.link(p, q) for part, p, q in self._each(self._points(p), self._points(q))]
-        lengths, errors, ends, velocities = zip(*links, strict=True)
-        return Link(
+    def segment(self, p: Point, q: Point) -> Segment:
+        segments = [
+            part.segment(p, q) for part, p, q in self._each(self._points(p), self._points(q))
+        ]
+        lengths, errors, ends, velocities = zip(*segments, strict=True)
+        return Segment(
             _joined_length(lengths),
             jnp.array(errors).sum(),
             jnp.hstack(ends),
@@ -150,10 +148,10 @@ class ProductSpace(Space):
         pieces = self._each(self._places(place), self._places(velocity))
         return _joined([part.shoot(z, v) for part, z, v in pieces])
 
-    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
-        pieces = self._each(*map(self._places, (link.ends, link.velocities, vector)))
+    def carry(self, segment: Segment, vector: Array) -> tuple[Array, Array]:
+        pieces = self._each(*map(self._places, (segment.ends, segment.velocities, vector)))
         return _joined([
-            part.carry(link._replace(ends=ends, velocities=velocities), v)
+            part.carry(segment._replace(ends=ends, velocities=velocities), v)
             for part, ends, velocities, v in pieces
         ])  # fmt: skip
 

@@ -1,171 +1,117 @@
-"""Connections and curvature, in the coordinates of the point that is passed.
-
-All follow from the Amari-Chentsov tensor T, the third cumulant: the alpha-connection differs from
-Levi-Civita's by -alpha T / 2, and its curvature is (1 - alpha^2) / 4 times a commutator of T.
-"""
+"""Connections and curvature, in the coordinates of the point that is passed."""
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from igeom.core.arrays import as_float64, as_rows
-from igeom.core.bases import Basis, basis_at, on_every_axis, skewness_at
+from igeom.core.arrays import as_float64, as_numbers, is_traced, with_shape
+from igeom.core.batches import Rows
 from igeom.core.calls import call, check_points
-from igeom.core.centring import Centred, centred
 from igeom.core.cumulants import MAX_ENTRIES
-from igeom.core.errors import DomainError, Status, first_failure, require
+from igeom.core.errors import DomainError, UsageError
 from igeom.core.family import Family
-from igeom.core.member import Member, locate
-from igeom.core.points import Mean, Point
-from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.core.manifold import Manifold
+from igeom.core.model import StatisticalModel
+from igeom.core.points import Point
+from igeom.geometry.dual import tensors as of_potential
+from igeom.geometry.riemannian import tensors as of_metric
 
 
-def amari_chentsov(family: Family, p: Point) -> Array:
+def amari_chentsov(family: Manifold, p: Point) -> Float[Array, "*batch dim dim dim"]:
     """T[i, j, k] = E[score_i score_j score_k]."""
-    return _tensor(_amari_chentsov, 3, family, p)
+    check_statistical(family, "The Amari-Chentsov tensor")
+    return _tensor(kernels(family).amari_chentsov, 3, family, p)
 
 
-def christoffel(family: Family, p: Point, alpha: Any = 0) -> Array:
+def christoffel(family: Manifold, p: Point, alpha: Any = 0) -> Float[Array, "*batch dim dim dim"]:
     """Gamma[k, i, j] = Gamma^k_ij. alpha is 0 for Levi-Civita, 1 for e and -1 for m."""
-    return _tensor(_christoffel, 3, family, p, alpha)
+    return _tensor(kernels(family).christoffel, 3, family, p, _alphas(family, alpha))
 
 
-def riemann(family: Family, p: Point, alpha: Any = 0) -> Array:
+def riemann(family: Manifold, p: Point, alpha: Any = 0) -> Float[Array, "*batch dim dim dim dim"]:
     """R[l, k, i, j] = R^l_kij = d_i Gamma^l_jk - d_j Gamma^l_ik + Gamma^l_im Gamma^m_jk - ..."""
-    return _tensor(_riemann, 4, family, p, alpha)
+    return _tensor(kernels(family).riemann, 4, family, p, _alphas(family, alpha))
 
 
-def ricci(family: Family, p: Point, alpha: Any = 0) -> Array:
+def ricci(family: Manifold, p: Point, alpha: Any = 0) -> Float[Array, "*batch dim dim"]:
     """Ric[k, j] = R^i_kij."""
-    return _tensor(_ricci, 3, family, p, alpha)
+    return _tensor(kernels(family).ricci, _axes(family), family, p, _alphas(family, alpha))
 
 
-def scalar_curvature(family: Family, p: Point, alpha: Any = 0) -> Array:
+def scalar_curvature(family: Manifold, p: Point, alpha: Any = 0) -> Float[Array, "*batch"]:
     """The trace of Ricci's tensor: 2 on the unit sphere, and -1 for the normal family."""
-    return _tensor(_scalar, 3, family, p, alpha)
+    alphas = _alphas(family, alpha)
+    return _tensor(kernels(family).scalar_curvature, _axes(family), family, p, alphas)
 
 
-def sectional_curvature(family: Family, p: Point, u: Any, v: Any) -> Array:
+def sectional_curvature(family: Manifold, p: Point, u: Any, v: Any) -> Float[Array, "*batch"]:
     """The Gaussian curvature in the plane of the tangent vectors u and v."""
     check_points(family, p)
-    return call(_sectional, family, p, tangent(family, u, "u"), tangent(family, v, "v"))
+    plane = tangent(family, u, "u"), tangent(family, v, "v")
+    axes = 0 if isinstance(family, Family) else _axes(family)
+    return _tensor(kernels(family).sectional_curvature, axes, family, p, *plane)
 
 
-def volume_element(family: Family, p: Point) -> Array:
+def statistical_curvature(model: Manifold, p: Point) -> Float[Array, "*batch"]:
+    """Efron's gamma^2, which is 0 for an exponential family and shrinks as 1 / n with n draws.
+
+    It is the variance of the part of Hess log p that the score does not explain, with both of its
+    indices contracted by the metric.
+    """
+    check_statistical(model, "Efron's curvature")
+    return _tensor(kernels(model).statistical_curvature, _axes(model), model, p)
+
+
+def volume_element(family: Manifold, p: Point) -> Float[Array, "*batch"]:
     """sqrt(det g): the density of Jeffreys' prior in the coordinates of `p`, unnormalised."""
     check_points(family, p)
-    return call(_volume, family, p)
+    return call(kernels(family).volume_element, family, p)
 
 
-def tangent(family: Family, vector: Any, name: str) -> Array:
-    return as_rows(jnp.atleast_1d(as_float64(vector, name)), (family.dim,), name)
+def kernels(manifold: Manifold) -> Any:
+    """The module of kernels that suits the manifold. A potential gives cheaper formulas."""
+    check_points(manifold)
+    return of_potential if isinstance(manifold, Family) else of_metric
 
 
-def _tensor(kernel: Any, order: int, family: Family, p: Point, *alpha: Any) -> Array:
-    check_points(family, p)
-    if family.dim**order > MAX_ENTRIES:
-        raise DomainError(f"In {family.dim} dimensions this needs over {MAX_ENTRIES:,} entries.")
-    rows = [as_float64(a, "alpha")[..., None] for a in alpha]
-    return call(kernel, family, p, *rows, cost=family.dim)
+def tangent(manifold: Manifold, vector: Any, name: str) -> Rows:
+    return Rows(with_shape(jnp.atleast_1d(as_float64(vector, name)), (manifold.dim,), name), 1)
 
 
-def centred_member(family: Family, p: Point, order: int) -> Member:
-    return locate(centred(family, p), p, order=order)
+def check_statistical(manifold: Manifold, what: str) -> None:
+    check_points(manifold)
+    if not isinstance(manifold, Family | StatisticalModel):
+        raise UsageError(
+            f"{what} needs distributions, and this model is known only by its metric. Make it "
+            "with from_log_density or curved."
+        )
 
 
-def judged_skewness(member: Member, kind: type[Point]) -> tuple[Basis, Array, Array]:
-    """An orthonormal basis, the Amari-Chentsov tensor in it, and their Status."""
-    basis, T, rounding, copies = skewness_at(member, kind)
-    size = jnp.max(jnp.abs(T))
-    kept = within(basis.member.family, scatter(T, copies), PRECISION * size + FLOOR)
-    precise = require(jnp.max(rounding) <= PRECISION * (1 + size), Status.IMPRECISE)
-    return basis, T, first_failure(basis.status, kept, precise)
+def check_alpha(manifold: Manifold, alpha: Any) -> bool:
+    """True unless alpha is plainly 0, which asks for Levi-Civita's connection."""
+    if is_traced(alpha) or np.any(alpha):
+        check_statistical(manifold, "An alpha other than 0")
+        return True
+    return False
 
 
-def _amari_chentsov(family: Family, p: Point) -> tuple[Array, Array]:
-    basis, T, status = judged_skewness(centred_member(family, p, order=3), type(p))
-    return on_every_axis(basis.into.T, T), status
+def _alphas(manifold: Manifold, alpha: Any) -> Rows | None:
+    """None spares a model its skewness."""
+    alpha = as_numbers(alpha, "alpha")
+    needed = check_alpha(manifold, alpha) or isinstance(manifold, Family)
+    return Rows(alpha, 0) if needed or (alpha.ndim and check_alpha(manifold, 1)) else None
 
 
-def _christoffel(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = judged_skewness(centred_member(family, p, order=3), type(p))
-    share = -(1 + alpha) / 2 if isinstance(p, Mean) else (1 - alpha) / 2
-    return share * jnp.einsum("ka,abc,bi,cj->kij", basis.out, T, basis.into, basis.into), status
+def _axes(manifold: Manifold) -> int:
+    """Of the largest tensor on the way to a curvature."""
+    return 3 if isinstance(manifold, Family) else 4
 
 
-def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
-    """As `judged_skewness`, but judged by the rounding of the curvatures, which can cancel."""
-    basis, T, rounding, copies = skewness_at(centred_member(family, p, order=3), type(p))
-
-    def planes(A: Array, B: Array, sign: int) -> Array:
-        """With A = B = T and sign -1, four times the curvatures of the basis's planes."""
-        products = jnp.einsum("abm,abm->ab", A, B) + sign * jnp.einsum("aam,bbm->ab", A, B)
-        return products * (1 - jnp.eye(len(T)))
-
-    def curvatures(T: Array) -> Array:
-        return jnp.stack([planes(T, T, -1) / 4, orthonormal_ricci(T, jnp.zeros(()))])
-
-    # Where the family is nearly flat, the error is measured against its skewness, or against 1.
-    scale = jnp.max(jnp.abs(planes(T, T, -1))) + jnp.minimum(jnp.sum(T * T), 1) + 1e-9
-    precise = jnp.max(planes(jnp.abs(T) + rounding, rounding, 1)) <= PRECISION * scale
-    status = basis.status
-    if basis.strains is not None:
-        error = scatter(curvatures(T), jax.vmap(curvatures)(copies))
-        status = first_failure(status, within(family, error, PRECISION * scale / 4))
-    return basis, T, first_failure(status, require(precise, Status.IMPRECISE))
-
-
-def _riemann(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = _bending(family, p)
-    half = jnp.einsum("ljm,mik->lkij", T, T)
-    R = (1 - alpha**2) / 4 * (half - half.mT)
-    into = basis.into
-    return jnp.einsum("la,abcd,bk,ci,dj->lkij", basis.out, R, into, into, into), status
-
-
-def orthonormal_ricci(T: Array, alpha: Array) -> Array:
-    # The terms with i = j cancel exactly, and may be far larger than the rest, so they are skipped.
-    apart = 1 - jnp.eye(len(T))
-    crossed = jnp.einsum("ijm,ikm->kj", T * apart[..., None], T * apart[..., None])
-    traces = jnp.einsum("iim,ij,ik,jkm->kj", T, apart, apart, T)
-    return (1 - alpha**2) / 4 * (crossed - traces)
-
-
-def _ricci(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    basis, T, status = _bending(family, p)
-    return on_every_axis(basis.into.T, orthonormal_ricci(T, alpha)), status
-
-
-def _scalar(family: Family, p: Point, alpha: Array) -> tuple[Array, Array]:
-    _, T, status = _bending(family, p)
-    return jnp.trace(orthonormal_ricci(T, alpha)), status
-
-
-def _sectional(family: Family, p: Point, u: Array, v: Array) -> tuple[Array, Array]:
-    basis, T, status = _bending(family, p)
-    u, v = (basis.into @ w / jnp.linalg.norm(basis.into @ w) for w in (u, v))
-    v -= (u @ v) * u
-    spans = require(v @ v > 1e-16, Status.NO_PLANE)
-    mixed, product = T @ u @ v, (T @ u @ u) @ (T @ v @ v)
-    curvature = (mixed @ mixed - product) / (4 * v @ v)
-    precise = 1e-15 * mixed @ mixed <= PRECISION * (1 + jnp.abs(curvature)) * (v @ v)
-    return curvature, first_failure(status, spans, require(precise, Status.IMPRECISE))
-
-
-def _volume(family: Family, p: Point) -> tuple[Array, Array]:
-    log_volume, status = log_volume_of(basis_at(centred_member(family, p, order=2), type(p)))
-    return jnp.exp(log_volume), first_failure(status, require(log_volume > -700, Status.IMPRECISE))
-
-
-def log_volume_of(basis: Basis) -> tuple[Array, Array]:
-    if len(basis.into) != len(basis.out):
-        raise DomainError("With redundant statistics there is no volume element. Drop them.")
-    # The whitener is triangular. The frame's part is taken apart, as `into` can be nearly singular.
-    family, kind = basis.member.family, basis.kind
-    log_root = -jnp.sum(jnp.log(jnp.abs(jnp.diagonal(basis.hessian.whitener))))
-    sign = 1 if (kind is Mean) == family.given_by_entropy else -1
-    frame = (family.base if isinstance(family, Centred) else family).frame  # a shift keeps volume
-    to_working = jax.vmap(lambda v: frame.tangent_to_working(kind, v))(jnp.eye(family.dim))
-    return sign * log_root + jnp.linalg.slogdet(to_working)[1], basis.status
+def _tensor(kernel: Any, axes: int, manifold: Manifold, p: Point, *others: Any) -> Array:
+    check_points(manifold, p)
+    if (dim := manifold.dim) ** axes > MAX_ENTRIES:
+        raise DomainError(f"In {dim} dimensions this needs over {MAX_ENTRIES:,} entries.")
+    return call(kernel, manifold, p, *others, cost=dim ** max(axes - 2, 1))

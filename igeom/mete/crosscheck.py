@@ -5,12 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from igeom.core.cumulants import covariance
 from igeom.core.domains import Box
 from igeom.core.duality import entropy, to_lagrange
 from igeom.core.family import Family
-from igeom.core.metric import covariance, metric
 from igeom.core.points import Mean
 from igeom.families.constructors import from_entropy
+from igeom.geometry.metric import metric
 from igeom.mete.closed_forms import entropy_of, lambert_depth
 from igeom.mete.fitting import closed_form, fit
 from igeom.mete.results import Fit

@@ -1,7 +1,6 @@
 """METE fitted to the state variables S, N and E."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned_together, as_numbers, common_shape, is_traced
-from igeom.core.calls import raise_for, refuse_unless
+from igeom.core.batches import Kernel, Rows, WithReport, over_rows, raise_for
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.member import at_gradient
 from igeom.core.rules import Rule, all_hold, enforce, quote
@@ -19,7 +18,7 @@ from igeom.mete import models
 from igeom.mete.closed_forms import entropy_of, lambert_depth
 from igeom.mete.results import NEED_ENERGY, Fit
 from igeom.mete.shortcut import Shortcut
-from igeom.numerics.batching import Spread, in_any_row, map_rows, on_each_device, spread_of
+from igeom.numerics.batching import in_any_row
 
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
@@ -80,7 +79,7 @@ def state_rules(model: str, S: Any, N: Any, E: Any) -> list[Rule]:
     return rules
 
 
-def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any, E: Any) -> Fit:
+def _run(method: Kernel, model: str, S: Any, N: Any, E: Any) -> Fit:
     given = {"S": S, "N": N} | ({} if E is None else {"E": E})
     given = aligned_together(given)
     state = {name: as_numbers(value, name) for name, value in given.items()}
@@ -88,36 +87,22 @@ def _run(kernel: Callable[..., tuple[Fields, Array]], model: str, S: Any, N: Any
     if not is_traced(state):
         plain = {"E": None} | {name: np.asarray(value)[()] for name, value in state.items()}
         enforce(state_rules(model, **plain), **state)
-    if kernel is _by_autodiff and model in MODELS[:2] and math.prod(shape) >= _LARGE_BATCH:
-        kernel = _with_shortcut
-    fields, status = _compiled(kernel, model, shape, spread_of(state, 0), state)
+    if method is _by_autodiff and model in MODELS[:2] and math.prod(shape) >= _LARGE_BATCH:
+        method = _with_shortcut
+    fields, status = over_rows(_fit, Rows(state, 0), row_size=256, method=method, model=model)
     if not is_traced((state, status)):
         raise_for(status, partial(quote, state, shape))
-    return Fit(model, **({"E": None} | fields))
+    return Fit(model, **({"E": None} | fields.report | fields.result))
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _compiled(
-    kernel: Callable[..., tuple[Fields, Array]],
-    model: str,
-    shape: tuple[int, ...],
-    spread: Spread | None,
-    state: Fields,
-) -> tuple[Fields, Array]:
-    def one(state: Fields) -> tuple[Fields, Array]:
-        S, N, E = state["S"], state["N"], state.get("E")
-        valid = all_hold(state_rules(model, S, N, E))
-        # Without an upper limit on eps, beta does not depend on E, and any excess will do.
-        excess = jnp.where(valid, 1.0 if E is None else (E - N) / S, jnp.nan)
-        fields, status = kernel(model, S, N, E, excess)
-        fields = {k: v for k, v in fields.items() if E is not None or k not in NEED_ENERGY}
-        return refuse_unless(first_failure(require(valid, Status.UNREACHABLE), status), fields)
-
-    state = {name: jnp.broadcast_to(value, shape) for name, value in state.items()}
-    fields, status = on_each_device(
-        lambda _, state: map_rows(one, (state,), state["S"].shape, row_size=256), spread, (), state
-    )
-    return state | fields, status
+def _fit(state: Fields, method: Kernel, model: str) -> tuple[WithReport, Array]:
+    S, N, E = state["S"], state["N"], state.get("E")
+    valid = all_hold(state_rules(model, S, N, E))
+    # Without an upper limit on eps, beta does not depend on E, and any excess will do.
+    excess = jnp.where(valid, 1.0 if E is None else (E - N) / S, jnp.nan)
+    fields, status = method(model, S, N, E, excess)
+    fields = {k: v for k, v in fields.items() if E is not None or k not in NEED_ENERGY}
+    return WithReport(fields, state), first_failure(require(valid, Status.UNREACHABLE), status)
 
 
 def _by_autodiff(model: str, S: Array, N: Array, E: Array, excess: Array) -> tuple[Fields, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned, as_numbers, refuse_masked, row_labels
-from igeom.core.distribution import split_key
+from igeom.core.draws import split_key
 from igeom.core.errors import DomainError, UsageError
 from igeom.core.progress import progress
 from igeom.mete.fitting import fit

@@ -15,10 +15,11 @@ from igeom.core.arrays import as_float64, common_shape, show
 from igeom.core.domains import Box
 from igeom.core.duality import to_natural
 from igeom.core.errors import Status, require
-from igeom.core.family import Family, Parameter
+from igeom.core.family import Family
 from igeom.core.frames import Frame
 from igeom.core.parameters import REAL
-from igeom.core.points import Natural
+from igeom.core.parts import Parameter
+from igeom.core.points import Natural, Point
 from igeom.core.rules import Rule, all_hold, enforce
 from igeom.mete.closed_forms import log_series_beta
 from igeom.numerics import sampling
@@ -55,7 +56,7 @@ class Mete(Family):
     def to_everyday(self, theta: Array) -> dict[str, Array]:
         return {"beta": -theta[0], "lambda2": -theta[1]}
 
-    def point(self, **parameters: Any) -> Natural:
+    def point(self, **parameters: Any) -> Point:
         """The member with this lambda2, and either beta or lambda1."""
         if parameters.keys() != {"lambda1", "lambda2"}:
             return super().point(**parameters)

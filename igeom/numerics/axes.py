@@ -53,6 +53,9 @@ class Axis(eqx.Module):
     def span(self) -> tuple[float, float]:
         return -REACH, REACH
 
+    def is_end(self, v: Array) -> Array:
+        return jnp.abs(v) == REACH
+
     def rule(self, low: Array, high: Array) -> Rule:
         return Rule(*map(jnp.asarray, (*_lobatto(self.size), False)))
 

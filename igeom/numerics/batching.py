@@ -17,22 +17,24 @@ def map_rows(
     rows: Any,
     shape: tuple[int, ...],
     row_size: int,
-    most: int = 2**30,
+    chunk_size: int = 2**30,
 ) -> Any:
     """Apply `function(*row)` over the leading axes `shape` that all leaves of `rows` share.
 
     `row_size` is the length of the largest array that one row needs. It sets the chunk, so that
-    working memory does not grow with the batch. A chunk has at `most` that many rows.
+    working memory does not grow with the batch. A chunk has at most `chunk_size` rows.
     """
     if not shape:
         return function(*rows)
     count = math.prod(shape)
     # On a CPU, longer chunks of small rows are split among threads at a loss.
     budget = min(2**15, 512 * row_size) if jax.default_backend() == "cpu" else 2**24
-    chunks = -(-count // max(1, min(most, budget // row_size)))
+    chunks = -(-count // max(1, min(chunk_size, budget // row_size)))
     flat = jax.tree.map(lambda leaf: leaf.reshape(count, *leaf.shape[len(shape) :]), rows)
     if chunks <= 1:
         results = jax.vmap(function)(*flat)
+    elif chunks == count:
+        results = lax.map(lambda row: function(*row), flat)
     else:
         # Equal chunks, padded with copies of the last row, are compiled once. Each takes
         # rows from all along the batch, so a sharded one keeps every device busy.

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.numerics.axes import REACH, Axis
+from igeom.numerics.axes import Axis
 from igeom.numerics.linalg import EPS, matvec
 
 TOLERANCE = 3e-10  # for estimates of the error, which are seldom less than 100 times too large
@@ -56,7 +56,7 @@ class Integrand(eqx.Module):
         return values, jnp.where(dead, -jnp.inf, matvec(values, slopes))
 
 
-class Grid(NamedTuple):
+class BoxNodes(NamedTuple):
     """The nodes of one box, flattened."""
 
     x: Array
@@ -65,7 +65,7 @@ class Grid(NamedTuple):
     weights: Array
 
 
-def grid(axes: tuple[Axis, ...], low: Array, high: Array) -> tuple[Grid, list]:
+def grid(axes: tuple[Axis, ...], low: Array, high: Array) -> tuple[BoxNodes, list]:
     """The grid of a box, and the rule on each of its axes."""
     rules = [axis.rule(low[k], high[k]) for k, axis in enumerate(axes)]
     places = [axis.place(low[k], high[k], rules[k].nodes) for k, axis in enumerate(axes)]
@@ -73,7 +73,7 @@ def grid(axes: tuple[Axis, ...], low: Array, high: Array) -> tuple[Grid, list]:
         jnp.stack(jnp.meshgrid(*column, indexing="ij"), axis=-1).reshape(-1, len(axes))
         for column in (*zip(*places, strict=True), [rule.weights for rule in rules])
     )
-    return Grid(x, shift, log_slope.sum(axis=1), weights.prod(axis=1)), rules
+    return BoxNodes(x, shift, log_slope.sum(axis=1), weights.prod(axis=1)), rules
 
 
 class _Box(NamedTuple):
@@ -97,10 +97,28 @@ class Partition(NamedTuple):
 
     low: Array
     high: Array
-    needed: Array  # how many of them
+    shares: Array  # of each, in the mass and the variances
     divergent: Array
-    resolved: Array
+    error: Array  # relative
+    peak: Array  # the largest log integrand at a node
     mean: Array  # of t
+    variance: Array
+
+    @property
+    def resolved(self) -> Array:
+        return self.error <= 2 * TOLERANCE
+
+    @property
+    def needed(self) -> Array:
+        return jnp.sum(self.shares > _NEGLIGIBLE)
+
+
+class _Search(NamedTuple):
+    boxes: _Box
+    count: Array
+    box: Array  # the next to halve
+    axis: Array
+    settled: Array
 
 
 @partial(jax.jit, static_argnums=(2, 3))
@@ -123,33 +141,31 @@ def partition(integrand: Integrand, theta: Array, keep: int, budget: int) -> Par
         rim=nothing,
     )
 
-    def halve(state: tuple) -> tuple:
-        boxes, count, (box, axis), _ = state
-        low, high = boxes.low[box], boxes.high[box]
-        cut = jnp.arange(len(low)) == axis
+    def halve(state: _Search) -> _Search:
+        low, high = state.boxes.low[state.box], state.boxes.high[state.box]
+        cut = jnp.arange(len(low)) == state.axis
         lows = jnp.stack([low, jnp.where(cut, (low + high) / 2, low)])
         highs = jnp.stack([jnp.where(cut, (low + high) / 2, high), high])
         boxes = jax.tree.map(
-            lambda old, new: old.at[box].set(new[0]).at[count].set(new[1]),
-            boxes,
+            lambda old, new: old.at[state.box].set(new[0]).at[state.count].set(new[1]),
+            state.boxes,
             assess(lows, highs),
         )
-        verdict, unseen = _judge(boxes), count + 1 - opening  # the opening boxes go first
+        verdict, unseen = _judge(boxes), state.count + 1 - opening  # the opening boxes go first
         worst = jnp.divmod(jnp.argmax(verdict.urgency), len(low))
-        choice = jnp.where(unseen < opening, jnp.array([unseen, 0]), jnp.array(worst))
+        box, axis = jnp.where(unseen < opening, jnp.array([unseen, 0]), jnp.array(worst))
         settled = verdict.divergent | (verdict.error <= TOLERANCE) | ~(verdict.urgency.max() > 0)
-        return boxes, count + 1, choice, settled & (unseen >= opening)
+        return _Search(boxes, state.count + 1, box, axis, settled & (unseen >= opening))
 
-    state = boxes, opening, jnp.array([0, 0]), jnp.array(False)
-    boxes, *_ = lax.while_loop(lambda state: ~state[3] & (state[1] < budget), halve, state)
+    start = _Search(boxes, opening, jnp.array(0), jnp.array(0), jnp.array(False))
+    boxes = lax.while_loop(lambda s: ~s.settled & (s.count < budget), halve, start).boxes
     verdict = _judge(boxes)
     shares, order = lax.top_k(verdict.shares, keep)
     dropped = verdict.shares.at[order].set(0).sum()
-    resolved = verdict.error + dropped <= 2 * TOLERANCE
     # Places that no box has filled get an empty one.
     high = jnp.where(shares[:, None] > 0, boxes.high[order], boxes.low[order])
-    needed = jnp.sum(verdict.shares > _NEGLIGIBLE)
-    return Partition(boxes.low[order], high, needed, verdict.divergent, resolved, verdict.mean)
+    summary = verdict.error + dropped, jnp.max(boxes.top), verdict.mean, verdict.variance
+    return Partition(boxes.low[order], high, shares, verdict.divergent, *summary)
 
 
 def _whole(integrand: Integrand, theta: Array) -> Partition:
@@ -157,8 +173,11 @@ def _whole(integrand: Integrand, theta: Array) -> Partition:
     nodes, _ = grid(integrand.axes, integrand.low[0], integrand.high[0])
     values, log_f = integrand.at(theta, nodes.x, nodes.shift)
     divergent = ~(jnp.abs(jnp.max(log_f)) < _LARGEST_LOG) | jnp.any(jnp.isnan(log_f))
-    mean = matvec(values[:, :-1].T, jax.nn.softmax(log_f))
-    return Partition(integrand.low, integrand.high, jnp.array(1), divergent, ~divergent, mean)
+    t, masses = values[:, :-1].T, jax.nn.softmax(log_f)
+    mean = matvec(t, masses)
+    variance = _floored(matvec((t - mean[:, None]) ** 2, masses), mean)
+    summary = jnp.where(divergent, jnp.inf, 0), jnp.max(log_f), mean, variance
+    return Partition(integrand.low, integrand.high, jnp.ones(1), divergent, *summary)
 
 
 def _assess(integrand: Integrand, theta: Array, low: Array, high: Array) -> _Box:
@@ -186,8 +205,8 @@ def _assess(integrand: Integrand, theta: Array, low: Array, high: Array) -> _Box
     log_f = log_f.reshape(shape)
     rims = [
         jnp.where(end, jnp.max(jnp.take(log_f, side, axis=k)), -jnp.inf)
-        for k in range(len(shape))
-        for side, end in ((0, low[k] == -REACH), (-1, high[k] == REACH))
+        for k, axis in enumerate(integrand.axes)
+        for side, end in ((0, axis.is_end(low[k])), (-1, axis.is_end(high[k])))
     ]
     hills = _hills(log_f, [rule.exact for rule in rules])
     rim = jnp.max(jnp.array(rims))
@@ -226,6 +245,12 @@ class _Verdict(NamedTuple):
     error: Array
     divergent: Array
     mean: Array
+    variance: Array
+
+
+def _floored(variance: Array, mean: Array) -> Array:
+    """No less than rounding could leave, so that errors can be measured against it."""
+    return variance + (1e-8 * mean) ** 2 + 1e-280
 
 
 def _judge(boxes: _Box) -> _Verdict:
@@ -238,7 +263,7 @@ def _judge(boxes: _Box) -> _Verdict:
     mean = matvec(boxes.mean.T, mass)
     offset = jnp.abs(boxes.mean - mean)
     squares = boxes.variance + offset**2
-    variance = matvec(squares.T, mass) + (1e-8 * mean) ** 2 + 1e-280
+    variance = _floored(matvec(squares.T, mass), mean)
     shares = mass + jnp.mean(mass[:, None] * squares / variance, axis=1)
     plain, first, second = jnp.split(unit[:, None, None] * boxes.errors, [1, 1 + len(mean)], axis=2)
     offset = offset[:, None]
@@ -258,4 +283,6 @@ def _judge(boxes: _Box) -> _Verdict:
     errors = jnp.maximum(errors, jnp.where(suspect & divisible, 1e-6, 0))
     rim = jnp.max(boxes.rim) - peak > np.log(_NEGLIGIBLE)
     divergent = rim | ~(jnp.abs(peak) < _LARGEST_LOG)
-    return _Verdict(jnp.where(divisible, errors, 0), shares, errors.sum(), divergent, mean)
+    return _Verdict(
+        jnp.where(divisible, errors, 0), shares, errors.sum(), divergent, mean, variance
+    )

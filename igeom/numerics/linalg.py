@@ -31,6 +31,12 @@ def dot(a: Array, b: Array | np.ndarray) -> Array:
     return jnp.sum(a * b)
 
 
+def on_every_axis(matrix: Array, tensor: Array) -> Array:
+    for _ in range(tensor.ndim):
+        tensor = jnp.tensordot(tensor, matrix, axes=(0, 1))
+    return tensor
+
+
 def once(values: Any) -> Any:
     """`values`, computed once. XLA would copy their whole formula into each of their uses.
 

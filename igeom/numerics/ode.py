@@ -36,12 +36,18 @@ class Flight(NamedTuple):
 
 
 def integrate(
-    slope: Callable[[Array], Array], excess: Callable[[Array, Array], Array], start: Array
+    slope: Callable[[Array], Array],
+    excess: Callable[[Array, Array], Array],
+    start: Array,
+    longest_step: float,
 ) -> Flight:
     """From time 0 to 1. `excess(state, error)` is a step's error over the largest allowed."""
 
     def attempt(flight: Flight) -> Flight:
-        state, step = flight.state, jnp.minimum(flight.step, 1 - flight.time)
+        state, step = (
+            flight.state,
+            jnp.minimum(jnp.minimum(flight.step, longest_step), 1 - flight.time),
+        )
 
         def midpoint_rule(_: None, count: Any) -> tuple[None, Array]:
             def leap(i: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -33,7 +33,7 @@ _TO_SERIES = np.linalg.inv(legendre.legvander(_ROOTS, _ORDER - 1))
 _TAIL = _TO_SERIES[-3:] / np.sqrt(2 * _ORDER)  # the last orthonormal coefficients
 _SLOPES = 2 * legendre.legval(_ROOTS, legendre.legder(np.eye(_ORDER))).T @ _TO_SERIES
 
-Profile = Callable[[Array], tuple[Array, Array]]  # y and g at a point; NaN outside the domain
+Profile = Callable[[Array], tuple[Array, Array]]  # y and g at a point; NaN outside, or if not known
 
 
 class Panel(NamedTuple):
@@ -70,12 +70,19 @@ class Panels(NamedTuple):
         return high[i] - (high - low)[i] * jnp.nan_to_num((reached[i] - wanted) / value[i])
 
 
-def integrate(profile: Profile, low: Array, high: Array, tolerance: float, wanted: Array) -> Panels:
-    """Of sqrt g from `low` up to `high`, aiming at a relative `tolerance`."""
+def integrate(
+    profile: Profile, low: Array, high: Array, tolerance: float, wanted: Array, least_panels: int
+) -> Panels:
+    """Of sqrt g from `low` up to `high`, aiming at a relative `tolerance`.
+
+    Where y is not known, a peak can hide, and no panel may span over 1 / `least_panels` of it all.
+    """
+    widest = (high - low) / least_panels if least_panels else jnp.inf
 
     def divisible(panels: Panels) -> Array:
         """The errors of the panels that have room for more floats."""
         low, high, _, error = panels.each
+        error = jnp.where(high - low > widest, jnp.inf, error)
         return jnp.where(_is_wide(low, high) | (panels.used == 1), error, 0)
 
     def going(panels: Panels) -> Array:

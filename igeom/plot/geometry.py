@@ -1,6 +1,8 @@
-"""Pictures of a two-parameter family. Keywords beyond those named go to matplotlib.
+"""Pictures of a family or a model of two parameters.
 
-`coordinates` is Natural, Lagrange, Mean or "parameters". What cannot be computed is left blank.
+The axes follow the coordinates of the points that are passed, unless `coordinates` is Natural,
+Lagrange, Mean or "parameters". Keywords beyond those named go to matplotlib. What cannot be
+computed is left blank.
 """
 
 from collections.abc import Callable
@@ -12,11 +14,12 @@ from matplotlib.axes import Axes
 
 from igeom.core import duality
 from igeom.core.arrays import as_numbers
+from igeom.core.calls import check_family_points
 from igeom.core.errors import UsageError
-from igeom.core.family import Family
-from igeom.core.metric import metric
+from igeom.core.manifold import Manifold
 from igeom.core.points import Point
 from igeom.geometry.geodesics import exp, geodesic
+from igeom.geometry.metric import metric
 from igeom.geometry.tensors import scalar_curvature
 from igeom.plot.plane import Plane
 
@@ -24,7 +27,7 @@ Limits = tuple[float, float] | None
 
 
 def geodesics(
-    family: Family,
+    family: Manifold,
     p: Point,
     q: Point,
     alpha: float = 0,
@@ -34,13 +37,13 @@ def geodesics(
     **style: Any,
 ) -> Axes:
     """The geodesic from p to q, or one for each pair of a batch, with dots at the ends."""
-    plane, times = Plane(family, coordinates), (1 - np.cos(np.linspace(0, np.pi, 120))) / 2
+    plane, times = Plane(family, coordinates, ax, p), (1 - np.cos(np.linspace(0, np.pi, 120))) / 2
     curves = plane.positions(geodesic(family, p, q, alpha)(times))
     return _lines(plane, ax, curves, {"marker": "o", "markevery": [0, -1], "ms": 3} | style)
 
 
 def ball(
-    family: Family,
+    family: Manifold,
     centre: Point,
     radius: Any,
     *,
@@ -49,14 +52,14 @@ def ball(
     **style: Any,
 ) -> Axes:
     """The ends of the geodesics of length `radius` from `centre`. Either may be a batch."""
-    plane, radius = Plane(family, coordinates), np.asarray(as_numbers(radius, "radius"))
+    plane, radius = Plane(family, coordinates, ax, centre), np.asarray(as_numbers(radius, "radius"))
     centre = type(centre)(np.broadcast_arrays(centre.value, radius[..., None])[0])
     rim = jax.jit(exp)(family, centre, radius[..., None] * _unit_circle(family, centre, 360))
     return _lines(plane, ax, plane.positions(rim), style)
 
 
 def ellipses(
-    family: Family,
+    family: Manifold,
     points: Point,
     radius: float = 0.2,
     *,
@@ -65,7 +68,7 @@ def ellipses(
     **style: Any,
 ) -> Axes:
     """At each point, the tangent vectors whose length in the Fisher metric is `radius`."""
-    plane = Plane(family, coordinates)
+    plane = Plane(family, coordinates, ax, points)
     circle = _unit_circle(family, points, 64)
     repeated = type(points)(np.broadcast_to(points.value, circle.shape))
     centres, offsets = jax.jvp(plane.positions, (repeated,), (type(points)(circle),))
@@ -73,7 +76,7 @@ def ellipses(
 
 
 def curvature(
-    family: Family,
+    family: Manifold,
     xlim: Limits = None,
     ylim: Limits = None,
     *,
@@ -82,12 +85,12 @@ def curvature(
     **style: Any,
 ) -> Axes:
     """A map of the scalar curvature, by default over what the axes show and on their scales."""
-    plane = Plane(family, coordinates)
+    plane = Plane(family, coordinates, ax)
     return _map(plane, scalar_curvature, "scalar curvature", xlim, ylim, ax, style)
 
 
 def entropy(
-    family: Family,
+    family: Manifold,
     xlim: Limits = None,
     ylim: Limits = None,
     *,
@@ -96,10 +99,11 @@ def entropy(
     **style: Any,
 ) -> Axes:
     """A map of the entropy, by default over what the axes show and on their scales."""
-    return _map(Plane(family, coordinates), duality.entropy, "entropy", xlim, ylim, ax, style)
+    check_family_points(family)
+    return _map(Plane(family, coordinates, ax), duality.entropy, "entropy", xlim, ylim, ax, style)
 
 
-def _unit_circle(family: Family, points: Point, count: int) -> np.ndarray:
+def _unit_circle(family: Manifold, points: Point, count: int) -> np.ndarray:
     """Tangent vectors of length 1, of shape (count, *batch, 2)."""
     angles = np.linspace(0, 2 * np.pi, count)
     whitener = np.linalg.inv(np.linalg.cholesky(np.asarray(metric(family, points))))
@@ -136,7 +140,7 @@ def _map(
     )
     points = plane.points(np.stack(np.meshgrid(x, y), axis=-1))
     # Rounded, so that the noise on a constant curvature is not drawn as a pattern.
-    values = np.round(np.asarray(jax.jit(function)(plane.family, points)), 6)
+    values = np.round(np.asarray(jax.jit(function)(plane.manifold, points)), 6)
     style = {"shading": "gouraud", "zorder": 0, **style}
     mesh = ax.pcolormesh(x, y, values, **style)
     ax.figure.colorbar(mesh, ax=ax, label=label)

@@ -1,6 +1,7 @@
-"""The plane of a two-parameter family: one of its coordinates, or its everyday parameters."""
+"""The plane of a picture: some coordinates of a family or a model, or its everyday parameters."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,14 @@ from matplotlib.axes import Axes
 from igeom.core.calls import check_points
 from igeom.core.duality import to_lagrange, to_mean, to_natural
 from igeom.core.errors import UsageError
-from igeom.core.family import Family
-from igeom.core.points import Lagrange, Mean, Natural, Point
+from igeom.core.manifold import Manifold
+from igeom.core.points import Lagrange, Mean, Natural, Parameters, Point
 
+_EVERYDAY = "parameters"
 _KINDS = {"natural": Natural, "lagrange": Lagrange, "mean": Mean}
 _CONVERSIONS: dict[Any, Any] = {Natural: to_natural, Lagrange: to_lagrange, Mean: to_mean}
-_SYMBOLS = {Natural: r"\theta", Lagrange: r"\lambda", Mean: "A"}
+_SYMBOLS = {Natural: r"\theta", Lagrange: r"\lambda", Mean: "A", Parameters: "u"}
+_DRAWN_IN: WeakKeyDictionary[Axes, Any] = WeakKeyDictionary()  # the coordinates of earlier plots
 
 
 def plain(text: object) -> str:
@@ -32,38 +35,61 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 class Plane:
-    """By default the everyday parameters where there are two numbers, and else the means."""
+    """Without `coordinates`: those of an earlier plot on `ax`, or else those of `points`.
 
-    def __init__(self, family: Family, coordinates: Any) -> None:
-        check_points(family)
-        if family.dim != 2 or family.batch_shape:
-            raise UsageError(f"Plots need one family with two parameters, not {family.dim}.")
-        self.family, rules = family, family.everyday
+    A point that a family made from its everyday parameters is shown in them. With no points they
+    are the default too, if there are two; otherwise the means are.
+    """
+
+    def __init__(
+        self, manifold: Manifold, coordinates: Any, ax: Axes | None, points: Point | None = None
+    ) -> None:
+        check_points(manifold, *[points] * (points is not None))  # type: ignore[list-item]
+        if manifold.dim != 2 or manifold.batch_shape:
+            raise UsageError(
+                f"Plots need one {manifold.noun} with two parameters, not {manifold.dim}."
+            )
+        rules = manifold.naming.everyday if manifold.naming else {}
         usable = len(rules) == 2 and all(rule.shape == () for rule in rules.values())
+        self.manifold, self.names = manifold, list(rules) if usable else []
+        choices = [*manifold.kinds, *[_EVERYDAY] * usable]
+        if coordinates is None and ax is not None and ax.has_data():
+            coordinates = _DRAWN_IN.get(ax) if _DRAWN_IN.get(ax) in choices else None
+        if coordinates is None and points is not None and not (usable and points.maker):
+            coordinates = type(points)
         if coordinates is None:
-            coordinates = "parameters" if usable else Mean
+            coordinates = choices[-1]
         self.kind: Any = _KINDS.get(str(coordinates).lower(), coordinates)
-        if self.kind not in (*_SYMBOLS, *["parameters"] * usable):
-            also = ', or "parameters"' * usable
-            raise UsageError(f"coordinates must be Natural, Lagrange or Mean{also}.")
+        if self.kind == _EVERYDAY and Parameters in choices:
+            self.kind = Parameters
+        if self.kind not in choices:
+            *others, last = (getattr(choice, "__name__", f'"{choice}"') for choice in choices)
+            raise UsageError(
+                f"coordinates must be {', '.join(others)}{' or ' * bool(others)}{last}."
+            )
 
     def positions(self, points: Point) -> jax.Array:
         """NaN for a point that is not in the family."""
-        if self.kind == "parameters":
-            return jax.jit(_parameters)(self.family, points)
-        return jax.jit(_CONVERSIONS[self.kind])(self.family, points).value
+        if self.kind is Parameters:
+            return points.value
+        if self.kind == _EVERYDAY:
+            found = jax.jit(_parameters)(self.manifold, points)
+            return jnp.stack([found[name] for name in self.names], axis=-1)
+        return jax.jit(_CONVERSIONS[self.kind])(self.manifold, points).value
 
     def points(self, positions: np.ndarray) -> Point:
         """NaN where the family has no member."""
-        if self.kind == "parameters":
-            return jax.jit(_point)(self.family, jnp.asarray(positions))
+        if self.kind == _EVERYDAY:
+            given = dict(zip(self.names, np.moveaxis(positions, -1, 0), strict=True))
+            return jax.jit(_point)(self.manifold, given)
         return self.kind(positions)
 
     def axes(self, ax: Axes | None) -> Axes:
         ax = axes_or_new(ax)
-        if self.kind == "parameters":
-            first, second = map(plain, self.family.everyday)
-        elif names := getattr(self.family, "names", None):
+        _DRAWN_IN[ax] = self.kind
+        if self.names and self.kind in (_EVERYDAY, Parameters):
+            first, second = map(plain, self.names)
+        elif names := getattr(self.manifold, "names", None):
             first, second = (f"${_SYMBOLS[self.kind]}$ of {plain(name)}" for name in names)
         else:
             first, second = (f"${_SYMBOLS[self.kind]}_{i}$" for i in (1, 2))
@@ -71,9 +97,9 @@ class Plane:
         return ax
 
 
-def _parameters(family: Family, points: Point) -> jax.Array:
-    return jnp.stack(list(family.parameters(points).values()), axis=-1)
+def _parameters(family: Any, points: Point) -> dict[str, jax.Array]:
+    return family.parameters(points)
 
 
-def _point(family: Family, positions: jax.Array) -> Point:
-    return family.point(**{name: positions[..., i] for i, name in enumerate(family.everyday)})
+def _point(family: Any, given: dict[str, jax.Array]) -> Point:
+    return family.point(**given)

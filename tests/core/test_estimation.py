@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import pytest
 
 import igeom as ig
-from igeom.core import estimation
 from igeom.core.errors import Status
+from igeom.inference import fitting
 
 
 def test_an_outcome_that_never_occurs_puts_the_estimate_on_the_edge():
@@ -20,7 +20,7 @@ def test_on_a_table_the_column_at_its_end_is_named():
 
 
 def fail_with(monkeypatch, status):
-    monkeypatch.setattr(estimation, "attempt", lambda *_, **__: ((None, None), jnp.array(status)))
+    monkeypatch.setattr(fitting, "attempt", lambda *_, **__: ((None, None), jnp.array(status)))
 
 
 def test_a_mean_that_no_member_has_is_evidence(monkeypatch):

@@ -203,7 +203,7 @@ def test_two_derivatives_of_the_mean_statistics_are_cumulants(name, settings, pa
 
     def statistics(t):
         draws = ig.sample(KEY, family, ig.Natural(theta + t * direction), count)
-        return jax.vmap(family.statistics)(draws)
+        return jax.vmap(family.observations.statistics)(draws)
 
     found = derivatives(statistics)
     wanted = derivatives(lambda t: jax.grad(family.potential)(theta + t * direction))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln, logit
 
-from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY
+from igeom.core.parts import Parameter
 from igeom.core.spaces import Space
 from igeom.families.catalogue.entry import Entry, is_count, setting, size, sums_to_one, supported
 from igeom.families.catalogue.spaces import PoissonLine, Sphere, WaitingLine

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.core.errors import Status, first_failure, require
-from igeom.core.family import Family, Parameter
+from igeom.core.family import Family
 from igeom.core.parameters import REAL
+from igeom.core.parts import Parameter
 from igeom.families.catalogue import pathwise
 from igeom.families.catalogue.entry import Entry, is_unit, size, supported
 from igeom.numerics import sampling

@@ -13,7 +13,9 @@ from jax.typing import ArrayLike
 from igeom.core.arrays import as_float64, show
 from igeom.core.domains import Box
 from igeom.core.errors import Status, UsageError, require
-from igeom.core.family import Family, Parameter, Predicate
+from igeom.core.family import Family
+from igeom.core.manifold import Predicate
+from igeom.core.parts import Parameter
 from igeom.core.rules import Rule, all_hold, enforce
 
 SLACK = 5e-7  # how far apart two numbers that should be equal may be, as in float32 data
@@ -100,4 +102,5 @@ class Entry(Family):
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{f.name}={show(getattr(self, f.name))}" for f in fields(self))
-        return f"<family {type(self).__name__}({settings}) of {', '.join(self.everyday)}>"
+        names = self.naming.everyday if self.naming else ()
+        return f"<family {type(self).__name__}({settings}) of {', '.join(names)}>"

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.family import Parameter, Predicate
+from igeom.core.manifold import Predicate
 from igeom.core.parameters import POSITIVE, REAL
+from igeom.core.parts import Parameter
 from igeom.core.points import Mean, Natural, Point
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
 from igeom.families.catalogue.pathwise import log_gammas

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.errors import UsageError
-from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE, PROBABILITY, REAL
+from igeom.core.parts import Parameter
 from igeom.families.catalogue.entry import Entry, size, supported
 from igeom.numerics import sampling
 from igeom.numerics.polylog import bose_function, fermi_function

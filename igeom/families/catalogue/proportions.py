@@ -6,8 +6,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from igeom.core.family import Parameter
 from igeom.core.parameters import POSITIVE
+from igeom.core.parts import Parameter
 from igeom.families.catalogue import pathwise
 from igeom.families.catalogue.entry import Entry, size, sums_to_one, supported, unless_lost
 from igeom.numerics.convex import Derivatives

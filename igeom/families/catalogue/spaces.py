@@ -16,7 +16,7 @@ from jax import Array, lax
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.points import Mean, Point
 from igeom.core.rounding import PRECISION
-from igeom.core.spaces import Length, Link, Space
+from igeom.core.spaces import Length, Segment, Space
 from igeom.numerics.batching import select
 from igeom.numerics.compensated import compensated_dot
 from igeom.numerics.descent import Evaluation, minimise
@@ -49,16 +49,16 @@ class ClosedForm(Space):
         outside = Status.UNREACHABLE if isinstance(p, Mean) else Status.OUTSIDE_DOMAIN
         return self.embed(p), require(self.admits(p), outside)
 
-    def link(self, p: Point, q: Point) -> Link:
+    def segment(self, p: Point, q: Point) -> Segment:
         (start, first), (end, second) = self.place(p), self.place(q)
         gap = self.gap(p, q) if type(p) is type(q) else end - start
         value, nowhere = self.across(start, end, gap), jnp.full_like(p.value, jnp.nan)
         velocities = jnp.stack([self.aim(start, end, gap), -self.aim(end, start, -gap)])
         length = Length(value, first_failure(first, second), nowhere)
-        return Link(length, 8 * EPS * value, jnp.stack([start, end]), velocities)
+        return Segment(length, 8 * EPS * value, jnp.stack([start, end]), velocities)
 
     def length(self, p: Point, q: Point) -> Length:
-        return self.link(p, q).length
+        return self.segment(p, q).length
 
     def places(self, points: Point) -> tuple[Array, Array]:
         places, statuses = jax.vmap(self.place)(points)
@@ -81,8 +81,8 @@ class HalfLine(ClosedForm):
     def shoot(self, place: Array, velocity: Array) -> tuple[Array, Array]:
         return place + velocity, require((place + velocity)[0] >= 0, Status.EDGE)
 
-    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
-        return vector, link.length.status
+    def carry(self, segment: Segment, vector: Array) -> tuple[Array, Array]:
+        return vector, segment.length.status
 
     def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
         places, status = self.places(points)
@@ -189,10 +189,10 @@ class Sphere(ClosedForm):
         end = cosine * place + sinc * velocity
         return end, require(jnp.all(end >= 0) & (square < jnp.pi**2), Status.EDGE)
 
-    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
-        start, end = link.ends
+    def carry(self, segment: Segment, vector: Array) -> tuple[Array, Array]:
+        start, end = segment.ends
         turned = vector - (start + end) * dot(end, vector) / (1 + dot(start, end))
-        return turned, link.length.status
+        return turned, segment.length.status
 
     def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
         """The mean is parallel to the sum of its points, each weighted by angle / sin(angle)."""
@@ -276,10 +276,10 @@ class HalfPlane(ClosedForm):
         end = jnp.array([place[0] + sd * u * sinhc, sd])
         return end, require((sd > 0) & jnp.isfinite(end).all(), Status.EDGE)
 
-    def carry(self, link: Link, vector: Array) -> tuple[Array, Array]:
-        start, end, v = (lax.complex(*pair) for pair in (*link.ends, vector))
+    def carry(self, segment: Segment, vector: Array) -> tuple[Array, Array]:
+        start, end, v = (lax.complex(*pair) for pair in (*segment.ends, vector))
         v *= end.imag / start.imag * (end - start.conj()) / (start - end.conj())
-        return jnp.array([v.real, v.imag]), link.length.status
+        return jnp.array([v.real, v.imag]), segment.length.status
 
     def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
         places, status = self.places(points)

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -13,40 +12,33 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
-from igeom.core.calls import first_row
-from igeom.core.distribution import MAX_DRAWS, sample_shape, split_key
-from igeom.core.errors import DomainError, UsageError
+from igeom.core.batches import Rows, WithReport, over_rows, raise_for
+from igeom.core.draws import MAX_DRAWS, sample_shape, split_key
+from igeom.core.errors import DomainError, Status, UsageError, require
+from igeom.core.rules import quote
 from igeom.numerics import sampling
 from igeom.numerics.batching import map_rows
 
 MAX_RANKS = 10**8
+_ROW_SIZE = 64
 
 
-def each(kernel: Callable[..., Array], subject: Any, needs: str, **values: Any) -> Array:
-    """kernel(subject, *values) on single numbers, broadcast. A NaN raises with what it `needs`."""
-    arrays = [as_float64(value, name) for name, value in values.items()]
-    result = _broadcast(kernel, subject, *arrays)
-    if not is_traced(result) and (failed := np.isnan(result)).any():
-        index, where = first_row(failed)
-        quoted = [
-            f"{k} = {np.broadcast_to(a, failed.shape)[index]:.15g}"
-            for k, a in zip(values, arrays, strict=True)
-        ]
-        raise DomainError(f"{where}{', '.join(quoted) or 'The fit'}: {needs}")
-    return result
+def each(formula: Callable[..., Array], subject: Any, needs: str, **values: Any) -> Array:
+    """formula(subject, *values) on single numbers, broadcast. A NaN raises with what it `needs`."""
+    given = {name: as_float64(value, name) for name, value in values.items()}
+    arguments = Rows((subject, *given.values()), 0)
+    common_shape("the fit and its arguments", *arguments.batch_shapes())
+    found, status = over_rows(_on_numbers, arguments, row_size=_ROW_SIZE, formula=formula)
+    if not is_traced((found, status)):
+        raise_for(status, lambda i: quote(given, status.shape, i) or "The fit", lambda _: needs)
+    return found.report * found.result
 
 
-@partial(jax.jit, static_argnums=0)
-def _broadcast(kernel: Callable[..., Array], *arguments: Any) -> Array:
-    shape = common_shape(
-        "the fit and its arguments", *(a.shape for a in jax.tree.leaves(arguments))
-    )
-
-    def one(*row: Any) -> Array:
-        known = ~jnp.isnan(jnp.array(jax.tree.leaves(row))).any()
-        return kernel(*row) * jnp.where(known, 1, jnp.nan)
-
-    return map_rows(one, jax.tree.map(lambda a: jnp.broadcast_to(a, shape), arguments), shape, 64)
+def _on_numbers(arguments: Any, formula: Callable[..., Array]) -> tuple[WithReport, Array]:
+    """The value is a report, since it may be infinite, as a log-probability is."""
+    value = formula(*arguments)
+    known = ~jnp.isnan(jnp.array([value, *jax.tree.leaves(arguments)])).any()
+    return WithReport(jnp.ones(()), value), require(known, Status.OUTSIDE_DOMAIN)
 
 
 class Law(eqx.Module):
@@ -70,7 +62,7 @@ class Law(eqx.Module):
     def _mean(self) -> Array: ...
 
     def _draw(self, key: Array, count: int) -> Array:
-        return map_rows(self._ppf, (sampling.uniform(key, count),), (count,), 64)
+        return map_rows(self._ppf, (sampling.uniform(key, count),), (count,), _ROW_SIZE)
 
     def _supports(self, x: Array) -> Array:
         return (self._ends()[0] <= x) & (x <= self._ends()[1]) & jnp.isfinite(x)
@@ -107,7 +99,10 @@ class Law(eqx.Module):
         if math.prod(size + batch) > MAX_DRAWS:
             raise DomainError(f"A sample is limited to {MAX_DRAWS:.0e} numbers. Draw it in parts.")
         keys, generator = split_key(key, batch)
-        draws = _draws(self, jax.random.wrap_key_data(keys, impl=generator), math.prod(size))
+        rows, count = (Rows(self, 0), Rows(keys, 1)), math.prod(size)
+        draws, _ = over_rows(
+            _draws, *rows, row_size=max(count, 1), count=count, generator=generator
+        )
         return jnp.moveaxis(draws, -1, 0).reshape(size + batch)
 
     def log_likelihood(self, data: Any) -> Array:
@@ -168,13 +163,7 @@ def _rank(law: Law, rank: Array) -> Array:
     return _ppf(law, jnp.where(rank >= 1, 1 - (rank - 0.5) / law.count, jnp.nan))
 
 
-@partial(jax.jit, static_argnums=2)
-def _draws(law: Law, keys: Array, count: int) -> Array:
-    def draw(law: Law, key: Array) -> Array:
-        return law._draw(key, count) * jnp.where(
-            jnp.isnan(jnp.array(jax.tree.leaves(law))).any(), jnp.nan, 1
-        )
-
-    for _ in keys.shape:
-        draw = jax.vmap(draw)
-    return draw(jax.tree.map(lambda a: jnp.broadcast_to(a, keys.shape), law), keys)
+def _draws(law: Law, key: Array, count: int, generator: Any) -> tuple[Array, Array]:
+    known = ~jnp.isnan(jnp.array(jax.tree.leaves(law))).any()
+    draws = law._draw(jax.random.wrap_key_data(key, impl=generator), count)
+    return draws, require(known, Status.NOT_FINITE)

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.arrays import as_float64, common_shape
+from igeom.core.arrays import as_float64, common_shape, is_traced
+from igeom.core.batches import Rows, over_rows, raise_for
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import at_gradient
-from igeom.core.rules import enforce
+from igeom.core.rules import enforce, quote
 from igeom.mete.models import MAX_N, Truncated
 from igeom.mete.patterns.abundance import Structure
 from igeom.mete.patterns.law import Discrete, each
-from igeom.numerics.batching import map_rows
 from igeom.numerics.roots import bisect
 from igeom.numerics.special import log_geometric_sum
 from igeom.numerics.sums import decaying_terms
@@ -127,24 +127,21 @@ def _multiplier(n0: Array, fraction: Array) -> Array:
 def _rescale(step: Any, S: Any, N: Any, count: int) -> Array:
     S, N, steps = as_float64(S, "S"), as_float64(N, "N"), len(scale_count(count)) - 1
     shape = common_shape("S and N", S.shape, N.shape)
-    richness = _iterate(step, steps, *(jnp.broadcast_to(a, shape) for a in (S, N)))
-    needs = "each scale on the way needs 1 < S < N, with N between 2 and 9e15."
-    enforce([(jnp.isfinite(richness).all(axis=-1), needs)], S=S, N=N)
+    richness, status = over_rows(_iterate, Rows((S, N), 0), row_size=512, step=step, count=steps)
+    if not is_traced((richness, status)):
+        needs = "each scale on the way needs 1 < S < N, with N between 2 and 9e15."
+        raise_for(status, partial(quote, {"S": S, "N": N}, shape), lambda _: needs)
     return richness
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _iterate(step: Any, count: int, S: Array, N: Array) -> Array:
+def _iterate(state: tuple[Array, Array], step: Any, count: int) -> tuple[Array, Array]:
     def move(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         S, N = state
         valid = (S > 1) & (S < N) & (N >= 2) & (N <= MAX_N)
         S, N = step(S * jnp.where(valid, 1, jnp.nan), N)
         return (S, N), S
 
-    def curve(S: Array, N: Array) -> Array:
-        return jnp.append(S, lax.scan(move, (S, N), length=count)[1])
-
-    return map_rows(curve, (S, N), S.shape, 512)
+    return jnp.append(state[0], lax.scan(move, state, length=count)[1]), jnp.array(int(Status.OK))
 
 
 def _doubled(S: Array, N: Array) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""What needs a potential: divergences, centroids, projections, and cheaper tensors."""

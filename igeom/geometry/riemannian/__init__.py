@@ -1,0 +1,1 @@
+"""What needs only a metric: curvature, and the solvers for geodesics."""

@@ -1,0 +1,1 @@
+"""From observations to members and back: densities, samples and fits."""

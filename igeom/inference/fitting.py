@@ -1,0 +1,85 @@
+"""Maximum likelihood: by matching moments in a family, and by climbing in a model."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from igeom.core.arrays import aligned, common_shape, is_traced, split_mask, with_shape
+from igeom.core.batches import Rows, first_row
+from igeom.core.calls import attempt, check_points, signed
+from igeom.core.errors import Status, UsageError
+from igeom.core.manifold import Manifold
+from igeom.core.model import StatisticalModel
+from igeom.core.points import Parameters, Point
+from igeom.inference import likelihood, matching
+from igeom.inference.distribution import event_shape
+from igeom.inference.estimate import Estimate
+
+
+def fit(
+    family: Manifold, data: Any, weights: Any = None, *, start: Point | None = None
+) -> Estimate:
+    """The maximum-likelihood point for `data`, of shape (..., observations, *event).
+
+    A weight counts an observation that many times, so the errors depend on the weights' scale.
+    A Series of weights is aligned by its index. An observation with a masked entry, or a masked
+    weight, is left out.
+
+    A model's likelihood is climbed from `start`, by default the model's own. A `curved` model of n
+    observations takes data of shape (n, ...), or replicates of them, and a weight for each.
+    """
+    event = event_shape(family)
+    parts = family.parts_shape if isinstance(family, StatisticalModel) else ()
+    data, weights = _observations(data, weights, event, parts)
+    rows: tuple[Any, ...] = Rows(data, 1 + len(event)), Rows(weights, 1 + len(parts))
+    if isinstance(family, StatisticalModel):
+        check_points(family, start := Parameters(family.start) if start is None else start)
+        method: Any = likelihood
+        rows += (start,)
+    elif start is None:
+        method = matching
+    else:
+        raise UsageError("An exponential family has one maximum at most, so fit takes no start.")
+
+    count = data.shape[-1 - len(event)]
+    (estimate, precise), status = attempt(method.fit, family, *rows, cost=count)
+    if not is_traced((estimate, status)) and status.any():
+        index, where = first_row(np.asarray(status) != 0)
+        sample, shares = (row.broadcast(status.shape)[index] for row in rows[:2])
+        if family.batch_shape:
+            family = jax.tree.map(lambda a: jnp.broadcast_to(a, status.shape)[index], family)
+        failure = Status(int(status[index]))
+        raise failure.error(where + method.explain(family, sample, shares, failure))
+    log_likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
+    return signed(family, replace(estimate, log_likelihood=log_likelihood))
+
+
+def _observations(
+    data: Any, weights: Any, event: tuple[int, ...], parts: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """The data, and a weight for each part of each observation: 0 if anything in it is masked."""
+    values, masked = split_mask(data, "data")
+    values = with_shape(values, event, "An observation")
+    if parts and values.shape == event:
+        values = values[None]
+    if values.ndim == len(event) or not (count := values.shape[-1 - len(event)]):
+        raise UsageError("data must hold at least one observation, along its first axis.")
+    shape = (count, *parts)
+    weights = jnp.ones(shape) if weights is None else aligned(weights, data, "weights")
+    weights, _ = split_mask(weights, "weights")
+    if parts and weights.shape == parts:
+        weights = jnp.broadcast_to(weights, shape)
+    if weights.shape[-len(shape) :] != shape:
+        counted = " x ".join(map(str, shape[count == 1 and bool(parts) :]))
+        raise UsageError(
+            f"There are {counted} observations, but weights has shape {weights.shape}."
+        )
+    listed = values.shape[: values.ndim - len(event) + len(parts)]
+    common_shape("the data and the weights", listed, weights.shape)
+    if masked is not None:
+        weights = jnp.where(masked.reshape(*listed, -1).any(axis=-1), 0, weights)
+    return values, weights

@@ -1,0 +1,115 @@
+"""Maximum likelihood, which in an exponential family matches the mean statistics."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from igeom.core.arrays import show
+from igeom.core.batches import WithReport
+from igeom.core.errors import NO_MEMBER, UNSOLVED, Status, first_failure, require
+from igeom.core.family import Family
+from igeom.core.member import at_mean
+from igeom.core.points import Mean, Natural, Point
+from igeom.inference.distribution import keeps_digits, observed
+from igeom.inference.estimate import BAD_WEIGHTS, with_errors
+from igeom.numerics.linalg import dot
+
+_STALLED = (
+    "the solver stalled, which does not show that there is no estimate. Centre and rescale the "
+    "data; if the family is your own, make it with a start nearer the answer."
+)
+
+
+def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]:
+    """The estimate, with a report of whether its log-likelihood keeps its digits."""
+    used, size = weights > 0, jnp.sum(weights)
+    shares = weights / size
+    data = jnp.where(used.reshape(-1, *(1,) * (data.ndim - 1)), data, data[jnp.argmax(used)])
+    base = dot(shares, jax.vmap(observed(family).log_base)(data))
+    valid = jnp.all(weights >= 0) & jnp.isfinite(base) & jnp.all(jnp.isfinite(data))
+
+    centred, restore = observed(family).centre(data, shares)
+    member = at_mean(family, _mean_statistics(family, centred, shares))
+    entropy, entropy_status = member.entropy()
+    hessian, status = member.hessian(), member.point(Natural)[1]
+    if family.written_by_user:
+        status = first_failure(status, member.working_metric(of_means=True)[1])
+    # The estimate's covariance is root root^T, the metric in the means over the size.
+    root = hessian.matrix @ hessian.whitener.T if family.given_by_entropy else hessian.whitener.T
+    root /= jnp.sqrt(size)
+
+    def results(centred_theta: Array) -> tuple[Point, dict[str, Array]]:
+        theta = restore(centred_theta)
+        everyday = naming.to_everyday(theta) if (naming := family.naming) else {}
+        return family.frame.to_shown(Natural, theta), everyday
+
+    estimate = with_errors(results, member.theta, root, size * (base - entropy), size)
+    precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
+    precise &= entropy_status == int(Status.OK)
+    return WithReport(estimate, precise), first_failure(
+        require(valid, Status.OUTSIDE_DOMAIN), status
+    )
+
+
+def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
+    # The second pass removes the rounding of the first, which could move a mean off the edge.
+    t = jax.vmap(observed(family).statistics)(data)
+    rough = shares @ t
+    return rough + shares @ (t - rough)
+
+
+def explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
+    if not (jnp.all(weights >= 0) and 0 < weights.sum() < jnp.inf):
+        return BAD_WEIGHTS
+    finite = jnp.isfinite(data).reshape(len(data), -1).all(axis=1)
+    outside = (weights > 0) & ~(finite & (jax.vmap(observed(family).log_base)(data) > -jnp.inf))
+    if outside.any():
+        i = int(jnp.argmax(outside))
+        return f"Observation {i}, {show(data[i])}, is outside the family's support."
+    terms = jnp.column_stack(
+        [jax.vmap(observed(family).statistics)(data), jax.vmap(observed(family).log_base)(data)]
+    )
+    if (on_edge := (weights > 0) & ~jnp.isfinite(terms).all(axis=1)).any():
+        i = int(jnp.argmax(on_edge))
+        return (
+            f"Observation {i}, {show(data[i])}, is on the edge of the support, where a statistic "
+            "or the density is infinite. Leave it out, or move it inside."
+        )
+    if failure not in UNSOLVED:
+        return f"The fit failed: {failure.message}"
+    data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
+    if len(weights) == 1:
+        return (
+            "No estimate was found from a single observation. If you meant a column as one "
+            "sample, flatten it: leading axes of the data are separate fits."
+        )
+    identical = bool(jnp.all(data == data[0]))
+    if failure not in NO_MEMBER:
+        why = failure.message if failure is Status.ILL_CONDITIONED else _STALLED
+        hint = " The observations are identical, which leaves many families without an estimate."
+        return f"The fit failed: {why}{hint * identical}"
+    if identical:
+        return (
+            f"The estimate does not exist: the observations are identical ({show(data[0])}), "
+            "so the likelihood keeps rising as the distribution narrows. Add observations."
+        )
+    mean: Any = family.frame.to_shown(Mean, _mean_statistics(family, data, shares))
+    statistics = f"the data's mean statistics, {show(mean.value)}"
+    if reason := family.hints.why_unreachable(mean):
+        return (
+            f"The estimate is on the edge of the family, where no member has {statistics}: {reason}"
+        )
+    if failure is Status.ON_EDGE:
+        return (
+            "The estimate is on the edge of the family, or closer to it than float64 can resolve: "
+            f"members come ever nearer to {statistics}, as when an outcome never occurs or the "
+            "observations are too few. Add observations, or fit a family with fewer statistics; "
+            "if the data are far from 0 for their spread, centre them."
+        )
+    return (
+        f"The estimate does not exist: no member has {statistics}, so the likelihood keeps rising "
+        "up to the edge of the family's domain. The data may be more spread out than this family "
+        "allows. Fit the simpler family on that edge, or one with other statistics."
+    )
