@@ -4,10 +4,10 @@ The graph's nodes are a grid of natural parameters, and its links are straight, 
 by quadrature of the metric. So each of its paths is a real one, and no distance may exceed it.
 """
 
+import argparse
 import itertools
 import math
 import re
-import sys
 from typing import NamedTuple
 
 import jax
@@ -113,8 +113,8 @@ def draw(case, seed=0):
     return i * CELLS + j, np.c_[case.axes[0][i], case.axes[1][j]]
 
 
-def examine(name, case):
-    chosen, theta = draw(case)
+def examine(name, case, seed):
+    chosen, theta = draw(case, seed)
     graph = graph_distances(case.family, case.axes, chosen)
     found = np.asarray(jax.jit(ig.pairwise_distances)(case.family, ig.Natural(theta)))
     pairs = np.triu(graph > 0, 1)
@@ -127,6 +127,8 @@ def examine(name, case):
     report(
         "pairs longer than the graph's path", np.sum(ratios > 1 + GRAPH_ERROR), at_most=0, unit=""
     )
+    for a, b in np.argwhere(ratios > 1 + GRAPH_ERROR):
+        print(f"    {theta[a].tolist()} to {theta[b].tolist()}, by {ratios[a, b] - 1:.2%}")
     print(f"  the graph's paths are longer by up to {1 / np.nanmin(ratios) - 1:.1%}")
     broken = triples & (found[:, None] > detours * (1 + 2e-8))
     report(f"of {triples.sum()} triangles, those broken", broken.sum(), at_most=0, unit="")
@@ -151,9 +153,14 @@ def bound(family, a, b):
 
 
 def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("words", nargs="*", help="parts of the families' names")
+    parser.add_argument("--seeds", type=int, default=1, help="how many sets of points to draw")
+    options = parser.parse_args()
     for name, case in cases().items():
-        if all(word in name for word in sys.argv[1:]):
-            examine(name, case)
+        if all(word in name for word in options.words):
+            for seed in range(options.seeds):
+                examine(name, case, seed)
 
 
 if __name__ == "__main__":

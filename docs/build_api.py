@@ -9,6 +9,7 @@ import igeom as ig
 MODULES = {
     "ig": ig,
     "ig.families": ig.families,
+    "ig.models": ig.models,
     "ig.special": ig.special,
     "ig.dynamics": ig.dynamics,
     "ig.mete": ig.mete,

@@ -29,14 +29,17 @@ def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
+        ("annealing_schedule", "kT dissipated"),
         ("census_dynamics", "against pure diffusion"),
         ("density_from_moments", "rebuilt"),
         ("gamma_geodesics", ""),
         ("inverse_ising", "largest standard error: 0.0"),
         ("jaynes_die", "0.34749"),
+        ("logistic_regression", "Estimate from 500"),
         ("many_devices", "solved on"),
         ("mete_dynamics", "by Fokker-Planck"),
         ("reweighting", "effective sample size"),
+        ("sloppy_exponentials", "standard deviations away"),
     ],
 )
 def test_an_example_runs(name, words, tmp_path, monkeypatch, capsys):
@@ -58,9 +61,15 @@ def test_the_catalogue_table_matches_the_registry():
     rows = re.findall(r"^\| `(.*?)` \|(.*?)\|(.*?)\|", text, re.MULTILINE)
     assert sorted(name for name, *_ in rows) == sorted(CASES)
     for name, settings, parameters in rows:
-        constructor = ig.families.registry._CONSTRUCTORS[name]
+        constructor = ig.families._FAMILIES.constructors[name]
         assert settings.strip() == ", ".join(inspect.signature(constructor).parameters)
         assert parameters.strip() == ", ".join(constructor(**CASES[name].settings).everyday)
+
+
+def test_the_table_of_models_matches_the_registry():
+    text = (ROOT / "docs/models.md").read_text("utf-8")
+    rows = dict(re.findall(r"^\| `([a-z-]+)` \| ([a-z, ]+) \|[^|]*\|$", text, re.MULTILINE))
+    assert rows == {name: ", ".join(ig.models.get(name).everyday) for name in ig.models.names()}
 
 
 def test_the_api_reference_is_current():

@@ -107,12 +107,18 @@ def length(case, start, end):
         with mp.workdps(case.digits):
             return mp.sqrt(derivatives(f, [x], 2)[2].item())
 
-    unit = speed((2 * low + high) / 3) * (high - low)
+    def integral(unit, pieces):
+        cuts = mp.linspace(low, high, pieces + 1)
+        return unit * mp.quad(lambda x: speed(x) / unit, cuts, method="gauss-legendre", maxdegree=4)
+
+    # mpmath's own estimate of the error is absolute, and can miss a peak. So two rules must agree.
     with mp.workdps(25):
-        total, error = mp.quad(
-            lambda x: speed(x) / unit, [low, high], method="gauss-legendre", maxdegree=5, error=True
-        )
-    return float(total * unit) if error < 1e-11 * total else None
+        rough = integral(speed((2 * low + high) / 3) * (high - low), 1)
+        for pieces in 2, 7, 24:
+            rough, previous = integral(rough, pieces), rough
+            if abs(rough / previous - 1) < 1e-11:
+                return float(rough)
+    return None
 
 
 def _as_floats(array):

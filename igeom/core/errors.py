@@ -178,8 +178,8 @@ _MESSAGES = {
     ),
     Status.MOVING_SUPPORT: (
         "the support moves with a parameter, or the density has a jump that does, so there is no "
-        "Fisher metric: the information about that parameter is infinite. Hold it fixed, and give "
-        "that edge as an end of the support."
+        "Fisher metric: the information about that parameter is infinite, or too nearly so to "
+        "integrate. Hold it fixed, and give that edge as an end of the support."
     ),
     Status.HIDDEN_KINK: (
         "the density has a kink that moves with the parameters and that igeom cannot follow, so "

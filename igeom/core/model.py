@@ -45,11 +45,16 @@ class Model(Manifold):
         """
         return self, self.place(Parameters(u))[1]
 
+    @property
+    def error(self) -> Array | float:
+        """The relative error of the metric, apart from its rounding."""
+        return 0.0
+
     def measure(self, x: Array) -> Measurement:
         model, u = lax.stop_gradient((self, x))
         local, status = model.examine(u, order=1)
         g = local.metric(u)
-        changes = reruns(self, local.metric, u) - g
+        changes = reruns(self, local.metric, u) - g * (1 + local.error)
         status = first_failure(status, metric_status(g))
         return Measurement(g, changes, jnp.zeros(changes.shape[:2]), status)
 

@@ -24,8 +24,9 @@ from igeom.core.hessian import HessianManifold
 from igeom.core.manifold import Manifold
 from igeom.numerics import noise
 from igeom.numerics.batching import map_rows
-from igeom.numerics.linalg import factor, irregular, matmul, matvec, operator
+from igeom.numerics.linalg import factor, irregular, matmul, matvec
 from igeom.numerics.noise import scatter
+from igeom.numerics.operators import operator
 
 PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
 FLOOR = 1e-11  # in standard deviations: the error allowed in a coordinate that is near 0

@@ -10,19 +10,23 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import as_float64, as_numbers, is_traced
-from igeom.core.calls import check_family_points
-from igeom.core.errors import UsageError
+from igeom.core.calls import check_points
+from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.functions import capture
 from igeom.core.hessian import HessianManifold
+from igeom.core.manifold import Manifold
 from igeom.core.member import Member
-from igeom.core.points import Mean
+from igeom.core.points import Mean, Parameters, Point
 from igeom.core.rules import enforce
+from igeom.numerics.linalg import Factor
 
-Potential = Callable[[Mean, Array], Array] | str | None
+Potential = Callable[[Any, Array], Array] | str | None
+
+_LARGEST_SCALE = 1e100  # of the root of the metric, and of its reciprocal
 
 
 class Drive(eqx.Module):
-    potential: Callable[[Array, Array], Array] | None  # of the shown mean and time; None is entropy
+    potential: Callable[[Array, Array], Array] | None  # of coordinates and time; None is entropy
     strength: Array
     noise: Array
 
@@ -41,19 +45,30 @@ class Drive(eqx.Module):
         assert self.potential is not None
         return self.strength * self.potential(family.frame.to_shown(Mean, mean).value, time)
 
+    def at_parameters(self, u: Array, time: Array) -> Array:
+        return jnp.zeros(()) if self.potential is None else self.strength * self.potential(u, time)
 
-class _OfMeans(eqx.Module):
-    function: Callable[[Mean, Array], Array]
 
-    def __call__(self, mean: Array, time: Array) -> Array:
-        value = jnp.asarray(self.function(Mean(mean), time), dtype=float)
+def step_status(force: Array, accepted: Array, metric: Factor) -> Array:
+    """The end of float64's range must not pass for a reflecting edge."""
+    in_range = jnp.all((metric.scale > 1 / _LARGEST_SCALE) & (metric.scale < _LARGEST_SCALE))
+    finite = require(jnp.all(jnp.isfinite(force)), Status.BAD_POTENTIAL)
+    return first_failure(finite, require(in_range | ~accepted, Status.STUCK))
+
+
+class _OfCoordinates(eqx.Module):
+    function: Callable[[Any, Array], Array]
+    kind: type[Point] = eqx.field(static=True)
+
+    def __call__(self, x: Array, time: Array) -> Array:
+        value = jnp.asarray(self.function(self.kind(x), time), dtype=float)
         if value.size != 1:
             raise UsageError(f"The potential must give one number, not shape {value.shape}.")
         return value.reshape(())
 
 
-def make_drive(family: HessianManifold, potential: Potential, strength: Any, noise: Any) -> Drive:
-    check_family_points(family)
+def make_drive(family: Manifold, potential: Potential, strength: Any, noise: Any) -> Drive:
+    check_points(family)
     strength, noise = as_numbers(strength, "strength"), as_numbers(noise, "noise")
     if strength.shape or noise.shape:
         raise UsageError("strength and noise are single numbers. To vary them, use jax.vmap.")
@@ -61,12 +76,20 @@ def make_drive(family: HessianManifold, potential: Potential, strength: Any, noi
     enforce(
         [(valid, "they must be finite, and noise not negative.")], strength=strength, noise=noise
     )
+    kind = Mean if isinstance(family, HessianManifold) else Parameters
     if callable(potential):
         examples = jnp.zeros(family.dim), jnp.zeros(())
-        return Drive(capture(_OfMeans(potential), "the potential", *examples)[0], strength, noise)
+        return Drive(
+            capture(_OfCoordinates(potential, kind), "the potential", *examples)[0], strength, noise
+        )
     if potential not in ("entropy", None):
         raise UsageError(
             f"potential is 'entropy', None or a function of a Mean and a time: {potential!r:.60}."
+        )
+    if potential == "entropy" and kind is Parameters:
+        raise UsageError(
+            "The entropy as a potential needs an exponential family. For a model pass "
+            "potential=None, or a function of Parameters and the time."
         )
     return Drive(None, strength * (potential is not None), noise)
 

@@ -25,8 +25,8 @@ from igeom.core.family import Family
 from igeom.core.member import locate
 from igeom.core.points import Point
 from igeom.core.rules import enforce
-from igeom.dynamics.coefficients import orthonormal_force
 from igeom.dynamics.driving import Drive, Potential, make_drive
+from igeom.dynamics.in_families import orthonormal_force
 from igeom.geometry.distances import distance
 from igeom.geometry.dual.tensors import judged_skewness, orthonormal_ricci
 

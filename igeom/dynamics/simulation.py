@@ -12,14 +12,15 @@ from jax import Array, lax
 
 from igeom.core.arrays import common_shape, is_traced
 from igeom.core.batches import Rows, WithReport
-from igeom.core.calls import attempt, check_family_points, raise_for_points
+from igeom.core.calls import attempt, check_family_points, check_points, raise_for_points
 from igeom.core.draws import split_key
 from igeom.core.errors import Status, UsageError, first_failure, require
-from igeom.core.family import Family
+from igeom.core.manifold import Manifold
 from igeom.core.points import Mean, Point
 from igeom.core.progress import in_blocks
+from igeom.dynamics.coefficients import kernels
 from igeom.dynamics.driving import Drive, Potential, check_times, make_drive
-from igeom.dynamics.stepping import Walker, advance, check_dt, set_out
+from igeom.dynamics.stepping import check_dt
 from igeom.geometry.dual.bases import skewness_at
 
 MAX_STEPS = 10**9  # of one path
@@ -31,7 +32,7 @@ class Ensemble(eqx.Module):
     """The result of `simulate`. With many starts, their batch axes come first."""
 
     times: Array
-    points: Mean  # (paths, times, dim); a stopped path stays where it stopped
+    points: Point  # (paths, times, dim): means, or a model's parameters; a stopped path stays put
     stopped: Array  # (paths,): whether an absorbing edge was reached
     stop_time: Array  # (paths,): when, or inf
     rejected: Array  # (paths,): steps that would have left the family, and so stayed put
@@ -45,7 +46,7 @@ class Ensemble(eqx.Module):
 
 def simulate(
     key: Array,
-    family: Family,
+    family: Manifold,
     start: Point,
     times: Any,
     dt: float = 0.01,
@@ -62,10 +63,11 @@ def simulate(
         times: when to save the paths, in increasing order. Steps land on them exactly.
         dt: the longest step. Errors in expectations shrink in proportion to it.
         potential: "entropy", None for Brownian motion, or a function of a `Mean` and the time.
+            On a model it is None, or a function of `Parameters` and the time.
         strength, noise: factors on the potential and on dW.
         edges: "reflect", or "absorb" to stop a path where it first reaches an edge.
     """
-    check_family_points(family, start)
+    (check_family_points if edges == "absorb" else check_points)(family, start)
     times, dt = check_times(times), check_dt(dt)
     if edges not in ("reflect", "absorb"):
         raise UsageError(f"edges must be 'reflect' or 'absorb', not {edges!r}.")
@@ -105,7 +107,7 @@ def simulate(
 
 
 class _State(NamedTuple):
-    walker: Walker
+    walker: Any
     time: Array
     steps: Array
     rejected: Array
@@ -115,7 +117,7 @@ class _State(NamedTuple):
 
 
 def _path(
-    family: Family,
+    family: Manifold,
     start: Point,
     key: Array,
     drive: Drive,
@@ -125,11 +127,13 @@ def _path(
     absorb: bool,
     longest: int | None,
 ) -> tuple[WithReport, Array]:
-    key = jax.random.wrap_key_data(key, impl=generator)
+    key, walk = jax.random.wrap_key_data(key, impl=generator), kernels(family)
 
     def move(state: _State, dt: Array) -> _State:
         step_key = jax.random.fold_in(key, state.steps)
-        walker, accepted, sound = advance(family, drive, state.walker, state.time, dt, step_key)
+        walker, accepted, sound = walk.advance(
+            family, drive, state.walker, state.time, dt, step_key
+        )
         streak = jnp.where(accepted, 0, state.streak + 1)
         status = first_failure(
             state.status,
@@ -175,10 +179,12 @@ def _path(
 
     def run_to(state: _State, leg: tuple[Array, Array]) -> tuple[_State, Point]:
         state = (absorbing if absorb else reflecting)(state, *leg)
-        state = state._replace(status=first_failure(state.status, state.walker.digits(family)))
-        return state, state.walker.member(family).point(Mean)[0]
+        state = state._replace(
+            status=first_failure(state.status, walk.digits(family, state.walker))
+        )
+        return state, walk.shown(family, state.walker)
 
-    (walker, status), zero = set_out(family, start), jnp.array(0)
+    (walker, status), zero = walk.set_out(family, start), jnp.array(0)
     state = _State(walker, jnp.zeros(()), zero, zero, zero, status, jnp.full((), jnp.inf, float))
     state, points = lax.scan(run_to, state, (times, counts))
     ordered = require(jnp.all(counts >= 0), Status.NOT_FINITE)

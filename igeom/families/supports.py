@@ -78,7 +78,7 @@ def read_support(support: Any) -> tuple[tuple[Range, ...], bool]:
 
 
 def as_arguments(function: Callable[..., Any], x: Array, scalar: bool, before: int = 0) -> Any:
-    """x as `function` takes it after `before` other arguments: whole, or a number for each range."""
+    """x as `function` takes it, after `before` others: whole, or a number for each range."""
     try:
         inspect.signature(function).bind(*[None] * (before + 1))
     except TypeError:

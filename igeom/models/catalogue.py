@@ -16,7 +16,7 @@ from igeom.families.catalogue.pathwise import log_gammas
 from igeom.families.supports import Integers, Interval
 from igeom.models.entry import Entry
 from igeom.numerics.gamma import log_gamma, log_rising, polygamma_rise
-from igeom.numerics.linalg import norm
+from igeom.numerics.linalg import matmul, norm
 from igeom.numerics.sampling import uniform
 from igeom.numerics.special import polynomial, softplus
 from igeom.special import log_exprel
@@ -54,7 +54,7 @@ class LocationScale(Entry):
 
     @property
     def distance(self) -> Any:
-        return self._hyperbolic if self.unique_geodesics and self.fisher else None
+        return self._hyperbolic if self.unique_geodesics else None
 
     def _hyperbolic(self, u: Array, other: Array) -> Array:
         (a, b), (_, e) = self.metric(self.start)
@@ -139,12 +139,26 @@ class GEV(LocationScale):
         "shape": Parameter(lambda shape: (shape > -0.5) & (shape < jnp.inf), "above -1/2")
     }
     interior = LocationScale.interior | {"shape": 0}
-    fisher = None  # type: ignore[assignment]
 
     def log_standard(self, z: Array, shape: Array) -> Array:
         inside = shape * z > -1
         gumbel = z * _log1p_over(jnp.where(inside, shape * z, 0))
         return jnp.where(inside, -(1 + shape) * gumbel - jnp.exp(-gumbel), -jnp.inf)
+
+    def fisher(self, loc: Array, scale: Array, shape: Array) -> Array:  # type: ignore[override]
+        """By the trapezoid rule in Gumbel's w, where z = expm1(shape w) / shape."""
+        t = np.arange(-6, 11, 0.08)
+        w = t + np.exp(t)
+        log_root = (np.log(0.08 * (1 + np.exp(t))) - w - np.exp(-w)) / 2  # of each node's weight
+        pull = 1 + shape - np.exp(-w)
+        log_ratio, slope = jax.jvp(log_exprel, (-shape * w,), (np.ones_like(w),))
+        by_z = pull * w * jnp.exp(log_root + log_ratio)
+        scores = jnp.stack([
+            pull * jnp.exp(log_root - shape * w) / scale,
+            (by_z - np.exp(log_root)) / scale,
+            w * (by_z * (1 - slope) - np.exp(log_root)),
+        ])  # fmt: skip
+        return matmul(scores, scores.T)
 
     def standard_variates(self, key: Array, count: int, shape: Array) -> Array:
         gumbel = -jnp.log(-jnp.log(uniform(key, count)))
@@ -164,7 +178,7 @@ class Weibull(Entry):
 
     rules = {"scale": POSITIVE, "shape": POSITIVE}
     interior = {"scale": 1, "shape": 1}
-    ranges = (Interval(0),)
+    support = Interval(0)
     unique_geodesics = True
 
     def log_p(self, x: Array, scale: Array, shape: Array) -> Array:
@@ -184,7 +198,7 @@ class NegativeBinomial(Entry):
 
     rules = {"r": POSITIVE, "mean": POSITIVE}
     interior = {"r": 1, "mean": 1}
-    ranges = (Integers(0),)
+    support = Integers(0)
 
     def log_p(self, x: Array, r: Array, mean: Array) -> Array:
         ways = log_rising(r, x) - log_gamma(x + 1)

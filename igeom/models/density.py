@@ -27,17 +27,18 @@ from igeom.numerics.axes import Axis
 from igeom.numerics.expectations import integrand_of
 from igeom.numerics.linalg import EPS
 
-_NATS = 1e-9  # the error allowed in a normalizer
 _INSIDE = 1e-100  # how far from an end at 0 a formula with no value there is evaluated
 
 
 class Density(StatisticalModel):
     """An observation x is a vector, with an entry for each range of the support."""
 
-    ranges: eqx.AbstractVar[tuple[Range, ...]]
-    scalar: eqx.AbstractVar[bool]  # users' observations are numbers, not vectors
     least_links: ClassVar[int] = 8  # an integral over x smooths the metric
     searches = True
+
+    @property
+    @abstractmethod
+    def ranges(self) -> tuple[Range, ...]: ...
 
     @abstractmethod
     def formula(self, u: Array, x: Array) -> Array:
@@ -72,20 +73,13 @@ class Density(StatisticalModel):
 
     @property
     def event_shape(self) -> tuple[int, ...]:
-        return () if self.scalar else (len(self.ranges),)
+        return ()
 
     def normalised(self, u: Array) -> tuple[Any, Array]:
         """u, and the log of the normalizer."""
-        found, status = scores.survey_mass(self, u)
-
-        def log_mass(u: Array) -> Array:
-            return scores.mass(self, u, found).log_mass
-
-        total = scores.mass(self, u, found)
-        error = scatter(total.log_mass, reruns(self, log_mass, u))
-        kept = within(self, error, _NATS + 1e3 * EPS * jnp.abs(total.log_mass))
-        whole = require(total.spoiled == 0, Status.UNRESOLVED)
-        return (u, total.log_mass), first_failure(status, whole, kept)
+        found, rounding, status = scores.survey_mass(self, u)
+        log_mass = scores.mass(self, u, found).log_mass
+        return (u, log_mass), first_failure(status, within(self, rounding, PRECISION))
 
     def log_prob(self, normalised: Any, observation: Array) -> tuple[WithReport, Array]:
         (u, log_mass), x = normalised, jnp.atleast_1d(observation)
@@ -117,19 +111,26 @@ class Density(StatisticalModel):
         return jnp.where(jnp.isnan(self.formula(u, x)) & (inward != 0), moved, x)
 
     def draw(self, key: Array, u: Array, count: int) -> tuple[Array, Array]:
-        found, status = scores.survey_mass(self, u)
+        found, _, status = scores.survey_mass(self, u)
         integrand = integrand_of(Partial(scores.weight_alone, self, u), found)
         x, shift = rejection.draw(key, integrand, jnp.zeros(1), found, count).swapaxes(0, 1)
         held = few_are_misplaced(integrand.continued(x, shift)[1][:, -1])
-        whole = require(scores.mass(self, u, found).spoiled == 0, Status.UNRESOLVED)
-        status = first_failure(status, whole, require(held, Status.BAD_DRAWS))
+        status = first_failure(status, require(held, Status.BAD_DRAWS))
         return x.reshape(count, *self.event_shape), status
 
 
 class FromLogDensity(Given, Density):
     function: Callable[[Array, Array], Array]  # of x, and then u
-    ranges: tuple[Range, ...] = eqx.field(static=True)
-    scalar: bool = eqx.field(static=True)
+    support: tuple[Range, ...] = eqx.field(static=True)
+    scalar: bool = eqx.field(static=True)  # users' observations are numbers, not vectors
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        return self.support
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return () if self.scalar else (len(self.support),)
 
     def formula(self, u: Array, x: Array) -> Array:
         return self.function(x, u)

@@ -24,8 +24,7 @@ class Entry(Density):
 
     rules: ClassVar[dict[str, Parameter]]
     interior: ClassVar[dict[str, float]]  # the start
-    ranges: ClassVar[tuple[Range, ...]] = (Interval(),)
-    scalar: ClassVar[bool] = True
+    support: ClassVar[Range] = Interval()
 
     held: dict[str, Array]
 
@@ -49,6 +48,10 @@ class Entry(Density):
     # Closed forms, which an entry may leave as None. The battery holds them against the cubature.
     fisher: ClassVar[Any] = None  # the metric in all the parameters
     variates: ClassVar[Any] = None  # (key, count): draws whose derivatives give an expectation's
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        return (self.support,)
 
     @property
     def everyday(self) -> dict[str, Parameter]:

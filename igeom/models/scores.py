@@ -17,7 +17,7 @@ from igeom.core.connections import with_slopes
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.model import Model
 from igeom.core.rounding import PRECISION, reruns, scatter, within
-from igeom.numerics.expectations import Moments, Quadrature, moments, survey
+from igeom.numerics.expectations import Moments, Quadrature, audit, moments, survey
 from igeom.numerics.knots import displacements
 from igeom.numerics.linalg import EPS, dot, factor, irregular
 
@@ -69,8 +69,11 @@ def _moments(
     return moments(found, Partial(channels, model, u), Partial(_formula, model, u), skewed)
 
 
-def survey_mass(model: Density, u: Array) -> tuple[Quadrature, Array]:
-    return _survey(weight_alone, model, u)
+def survey_mass(model: Density, u: Array) -> tuple[Quadrature, Array, Array]:
+    """With the rounding of the log-density where its mass is, and a Status."""
+    found, status = _survey(weight_alone, model, u)
+    whole, rounding = audit(found, Partial(weight_alone, model, u))
+    return found, rounding, first_failure(status, require(whole, Status.UNRESOLVED))
 
 
 def mass(model: Density, u: Array, found: Quadrature) -> Moments:
@@ -86,6 +89,10 @@ class Surveyed(Model):
     @property
     def start(self) -> Array:
         return self.density.start
+
+    @property
+    def error(self) -> Array:
+        return self.found.error / 3
 
     def moments(self, u: Array) -> Moments:
         return _moments(_score, self.density, u, self.found)
@@ -131,11 +138,12 @@ def examined(model: Density, u: Array, order: int) -> tuple[Surveyed, Array]:
         found, derivatives = _derivatives(local, at, step, order)
         return step, _Look(at, local.found, status, found, derivatives)
 
-    step, looks = lax.scan(look, jnp.zeros_like(u), np.array([False, True]))
-    here, there = (jax.tree.map(lambda a, i=i: a[i], looks) for i in (0, 1))
+    step, looks = lax.scan(look, jnp.zeros_like(u), jnp.array([False, True]))
+    here = jax.tree.map(lambda a: a[0], looks)
     comparable = jnp.all(looks.status == int(Status.OK))
     length = jnp.sum(jnp.abs(step) * here.found.spread)
-    slack = _SUM_ROUNDING + jnp.sum(looks.found.error)
+    whole, rounding = audit(here.found, Partial(_score, fixed, u))
+    slack = _SUM_ROUNDING + jnp.sum(looks.found.error) + 2 * rounding
 
     def follows(values: Array, slopes: Array, unit: Array, rounding: Array) -> Array:
         """Whether the change of the two values lies about between the two slopes."""
@@ -144,8 +152,8 @@ def examined(model: Density, u: Array, order: int) -> tuple[Surveyed, Array]:
         return ~(comparable & jnp.any(miss > allowed))
 
     log_masses = looks.moments.log_mass
-    rounding = slack + 16 * EPS * jnp.abs(log_masses[0])
-    is_fixed = follows(log_masses, looks.moments.mean @ step, length, rounding)
+    last_digits = 16 * EPS * jnp.abs(log_masses[0])
+    is_fixed = follows(log_masses, looks.moments.mean @ step, length, slack + last_digits)
     is_followed, g = jnp.array(True), jnp.outer(here.found.spread, here.found.spread)
     for k in range(order):
         values, slopes = looks.derivatives[:, k], looks.derivatives[:, k + 1]
@@ -153,12 +161,12 @@ def examined(model: Density, u: Array, order: int) -> tuple[Surveyed, Array]:
         is_followed &= follows(values, slopes, size * length + jnp.abs(slopes[0]), slack * size)
 
     has_edge, has_jump = _moving_edges(fixed, u, here.found)
-    has_edge &= (here.status != int(Status.OK)) | (here.moments.spoiled > 0)
+    has_edge &= (here.status != int(Status.OK)) | ~whole
     status = first_failure(
         require(fixed.contains(u), Status.OUTSIDE_DOMAIN),
         require(is_fixed & ~has_jump & ~has_edge, Status.MOVING_SUPPORT),
         here.status,
-        require(here.moments.spoiled == 0, Status.UNRESOLVED),
+        require(whole, Status.UNRESOLVED),
         require(is_followed, Status.HIDDEN_KINK),
     )
     return Surveyed(model, here.found), status

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.rounding import PRECISION, reruns, scatter, within
 from igeom.models.scores import MOST_ERROR, Density
-from igeom.numerics.expectations import Moments, Quadrature, moments, survey
+from igeom.numerics.expectations import Moments, Quadrature, audit, moments, survey
 from igeom.numerics.linalg import TINY
 
 _NEAR = 1e-4  # a variance of D below which a parabola follows its change with t
@@ -68,7 +69,12 @@ def renyi_by_tilting(model: Density, u: Array, other: Array, order: Array) -> tu
 
     def look(row: Any) -> Quadrature:
         found = survey(Partial(_watched, member(row)), Partial(_formulas, member(row)), model.axes)
-        return found._replace(mean=jnp.append(found.mean, 0), spread=jnp.append(found.spread, 1))
+        whole = audit(found, Partial(_watched, member(row))).whole
+        return found._replace(
+            mean=jnp.append(found.mean, 0),
+            spread=jnp.append(found.spread, 1),
+            error=jnp.where(whole, found.error, jnp.inf),
+        )
 
     def total(pair: tuple[Quadrature, Any]) -> Moments:
         at = member(pair[1])
@@ -82,7 +88,7 @@ def renyi_by_tilting(model: Density, u: Array, other: Array, order: Array) -> tu
 
     sums, values = both_ways()
     (direct, near), errors = values, scatter(values, reruns(model, lambda: both_ways()[1]))
-    blur = _SUMS * (1 + jnp.abs(sums.log_mass).max()) + found.error.max() / 1e4
+    blur = _SUMS * (1 + jnp.abs(sums.log_mass).max()) + found.error[np.array([0, 2, 3])].max() / 1e4
     direct_error = errors[0] + blur * jnp.where(at_kl, 1, order / jnp.abs(1 - order))
     variances = sums.covariance[:3, 0, 0]
     is_near = (variances.max() * jnp.maximum(order, 1) ** 2 < _NEAR) & (
@@ -93,7 +99,7 @@ def renyi_by_tilting(model: Density, u: Array, other: Array, order: Array) -> tu
 
     needed = jnp.array([True, is_near, True, ~at_kl])
     infinite = (order > 1 - _AT_KL) & ((sums.mean[0, 1] > _STRAY) | found.divergent[3] & ~at_kl)
-    resolved = (found.error <= MOST_ERROR) & (sums.spoiled == 0) & ~found.divergent
+    resolved = (found.error <= MOST_ERROR) & ~found.divergent
     return jnp.maximum(value, 0), first_failure(
         require(~found.divergent[:3:2].any(), Status.DIVERGENT),
         require(~infinite, Status.INFINITE),

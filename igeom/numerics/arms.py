@@ -21,12 +21,13 @@ from igeom.numerics.knots import Knots
 _PERIOD = 32.0
 _FARTHEST = 138.0  # the log of a distance over its scale, at which evaluation stops
 _NEAREST = 2.0**-40  # likewise beside a knot, whose place is known less well than an end's
+_LARGEST = 1e150  # a distance whose square float64 holds
 _LAST_DIGITS = 2.0**-50
 _DISTANCES = np.exp(1.5 * np.sinh(np.linspace(-5.7, 5.7, 65)))  # at which a scale is sought
 
 
 class ArmAxis(Axis):
-    """Each array has an entry for each arm. `last` holds the logs of its least and most distance."""
+    """Arrays have an entry for each arm. `last` is the logs of its least and most distance."""
 
     anchor: Array
     direction: Array  # 1 or -1
@@ -109,5 +110,6 @@ def arms_from(axis: Axis, knots: Knots, log_density: Callable[[Array], Array]) -
 
     nearest = with_ends(np.exp(-_FARTHEST), jnp.full(len(anchor) - 2, _NEAREST), np.exp(-_FARTHEST))
     nearest = jnp.log(jnp.minimum(jnp.maximum(nearest, least / scale), length / scale / 16))
-    limits = jnp.stack([nearest, jnp.where(length < inf, inf, _FARTHEST)])
+    farthest = jnp.minimum(_FARTHEST, jnp.log(_LARGEST / scale))
+    limits = jnp.stack([nearest, jnp.where(length < inf, inf, farthest)])
     return ArmAxis(*ends, axis.size, limits, anchor, jnp.asarray(direction), length, sharp, scale)

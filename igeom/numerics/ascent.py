@@ -114,7 +114,8 @@ def _spot(hill: Hill, u: Array) -> _Spot:
     information, value = hill.information(u), terms.sum()
     sound = jnp.isfinite(value + slope.sum() + information.sum())
     rounding = _VALUE_ROUNDING * (jnp.abs(terms).sum() + len(terms))
-    return _Spot(u, *select(sound, (value, rounding, slope), _nowhere(u)[1:4]), information)
+    nowhere = _nowhere(u)._replace(information=information)
+    return select(sound, _Spot(u, value, rounding, slope, information), nowhere)
 
 
 def _step(hill: Hill, climb: _Climb) -> _Climb:

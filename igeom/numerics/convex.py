@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, Matrix, Operator, Root, dot, irregular
+from igeom.numerics.linalg import EPS, MAX_INFLATION, Factor, Matrix, Root, dot, irregular
+from igeom.numerics.operators import Operator
 from igeom.numerics.walls import Walls
 
 TOLERANCE = 1e-7  # the largest residual accepted; a last Newton step then squares it

@@ -100,7 +100,7 @@ class Partition(NamedTuple):
     shares: Array  # of each, in the mass and the variances
     divergent: Array
     error: Array  # relative
-    peak: Array  # the largest log integrand at a node
+    log_mass: Array
     mean: Array  # of t
     variance: Array
 
@@ -115,7 +115,7 @@ class Partition(NamedTuple):
 
 class _Search(NamedTuple):
     boxes: _Box
-    count: Array
+    used: Array
     box: Array  # the next to halve
     axis: Array
     settled: Array
@@ -147,24 +147,24 @@ def partition(integrand: Integrand, theta: Array, keep: int, budget: int) -> Par
         lows = jnp.stack([low, jnp.where(cut, (low + high) / 2, low)])
         highs = jnp.stack([jnp.where(cut, (low + high) / 2, high), high])
         boxes = jax.tree.map(
-            lambda old, new: old.at[state.box].set(new[0]).at[state.count].set(new[1]),
+            lambda old, new: old.at[state.box].set(new[0]).at[state.used].set(new[1]),
             state.boxes,
             assess(lows, highs),
         )
-        verdict, unseen = _judge(boxes), state.count + 1 - opening  # the opening boxes go first
+        verdict, unseen = _judge(boxes), state.used + 1 - opening  # the opening boxes go first
         worst = jnp.divmod(jnp.argmax(verdict.urgency), len(low))
         box, axis = jnp.where(unseen < opening, jnp.array([unseen, 0]), jnp.array(worst))
         settled = verdict.divergent | (verdict.error <= TOLERANCE) | ~(verdict.urgency.max() > 0)
-        return _Search(boxes, state.count + 1, box, axis, settled & (unseen >= opening))
+        return _Search(boxes, state.used + 1, box, axis, settled & (unseen >= opening))
 
     start = _Search(boxes, opening, jnp.array(0), jnp.array(0), jnp.array(False))
-    boxes = lax.while_loop(lambda s: ~s.settled & (s.count < budget), halve, start).boxes
+    boxes = lax.while_loop(lambda s: ~s.settled & (s.used < budget), halve, start).boxes
     verdict = _judge(boxes)
     shares, order = lax.top_k(verdict.shares, keep)
     dropped = verdict.shares.at[order].set(0).sum()
     # Places that no box has filled get an empty one.
     high = jnp.where(shares[:, None] > 0, boxes.high[order], boxes.low[order])
-    summary = verdict.error + dropped, jnp.max(boxes.top), verdict.mean, verdict.variance
+    summary = verdict.error + dropped, verdict.log_mass, verdict.mean, verdict.variance
     return Partition(boxes.low[order], high, shares, verdict.divergent, *summary)
 
 
@@ -175,8 +175,9 @@ def _whole(integrand: Integrand, theta: Array) -> Partition:
     divergent = ~(jnp.abs(jnp.max(log_f)) < _LARGEST_LOG) | jnp.any(jnp.isnan(log_f))
     t, masses = values[:, :-1].T, jax.nn.softmax(log_f)
     mean = matvec(t, masses)
+    log_mass = jax.nn.logsumexp(log_f)
     variance = _floored(matvec((t - mean[:, None]) ** 2, masses), mean)
-    summary = jnp.where(divergent, jnp.inf, 0), jnp.max(log_f), mean, variance
+    summary = jnp.where(divergent, jnp.inf, 0), log_mass, mean, variance
     return Partition(integrand.low, integrand.high, jnp.ones(1), divergent, *summary)
 
 
@@ -244,6 +245,7 @@ class _Verdict(NamedTuple):
     shares: Array  # of each box, in the mass and the variances
     error: Array
     divergent: Array
+    log_mass: Array
     mean: Array
     variance: Array
 
@@ -284,5 +286,11 @@ def _judge(boxes: _Box) -> _Verdict:
     rim = jnp.max(boxes.rim) - peak > np.log(_NEGLIGIBLE)
     divergent = rim | ~(jnp.abs(peak) < _LARGEST_LOG)
     return _Verdict(
-        jnp.where(divisible, errors, 0), shares, errors.sum(), divergent, mean, variance
+        jnp.where(divisible, errors, 0),
+        shares,
+        errors.sum(),
+        divergent,
+        peak + jnp.log(total),
+        mean,
+        variance,
     )

@@ -2,13 +2,13 @@
 
 `survey` finds boxes that resolve the integrand, and has no derivative. `moments` sums over their
 nodes. Those move with the formula's knots, so that a derivative is right even where a kink moves.
-A node at which the integrand is not finite counts as empty, and is reported if there is mass by it.
+A node at which the integrand is not finite counts as empty; `audit` tells if that matters.
 """
 
 from collections.abc import Callable
 from functools import partial
-from math import isfinite
-from typing import NamedTuple
+from math import isfinite, prod
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from igeom.numerics import noise
 from igeom.numerics.arms import ArmAxis, arms_from
 from igeom.numerics.axes import REACH, Axis, IntegerAxis
 from igeom.numerics.cubature import Integrand, grid, partition
@@ -31,8 +32,9 @@ _COUNT_CUTS = np.arcsinh([-9, -4, 0, 4, 9])  # of a long range of integers
 _SEARCH_ROOM = {1: 128, 2: 768, 3: 768}  # boxes, beyond those with which the search opens
 _MOST_OPENING = 256
 _NEGLIGIBLE = 1e-22  # a box's share. Derivatives weigh the tails more than the survey does.
-_FAINT = -90.0  # the log of a node's weight, with its features, against the peak
+_FAINT = -90.0  # the log of a node's weight, with its features, as a share of the mass
 _TELLING = np.log(1e-11)  # and one that should not lie beside a node without a value
+_NOTHING = -1e300  # a log weight that no overflow inside a formula gives
 _NODES_AT_ONCE = 300
 
 
@@ -42,9 +44,9 @@ class Quadrature(NamedTuple):
     base: Array  # the point through which the knots were sought
     low: Array  # the corners of the boxes, most important first
     high: Array
-    count: Array  # how many matter
-    peak: Array  # about the log of the mass
-    mean: Array  # of the features, roughly, as is the next
+    used: Array  # how many matter
+    log_mass: Array  # roughly, as are the next two
+    mean: Array  # of the features
     spread: Array
     error: Array  # an estimate, which is seldom less than 100 times too large
     divergent: Array
@@ -57,7 +59,6 @@ class Moments(NamedTuple):
     mean: Array
     covariance: Array
     third: Array  # the third central moments of the first few features
-    spoiled: Array  # above 0 if the integrand has no value somewhere beside its mass
 
 
 class _Finite(eqx.Module):
@@ -71,7 +72,7 @@ class _Finite(eqx.Module):
 
 
 def integrand_of(channels: Channels, found: Quadrature) -> Integrand:
-    return Integrand(_Finite(channels), found.axes, found.low, found.high, found.count)
+    return Integrand(_Finite(channels), found.axes, found.low, found.high, found.used)
 
 
 def survey(channels: Channels, formula: Formula, axes: tuple[Axis, ...]) -> Quadrature:
@@ -102,7 +103,7 @@ def _survey(channels: Channels, formula: Formula, axes: tuple[Axis, ...]) -> Qua
     boxes = partition(integrand, theta, room, room)
     error = jnp.where(count <= len(low), boxes.error, jnp.inf)
     count, spread = jnp.sum(boxes.shares > _NEGLIGIBLE), jnp.sqrt(boxes.variance)
-    summary = count, boxes.peak, boxes.mean, spread, error, boxes.divergent
+    summary = count, boxes.log_mass, boxes.mean, spread, error, boxes.divergent
     return Quadrature(axes, knots, base, boxes.low, boxes.high, *summary)
 
 
@@ -154,24 +155,18 @@ def _moments(found: Quadrature, channels: Channels, formula: Formula, skewed: in
         displacements(formula, found.base, k, knots) if isinstance(axis, ArmAxis) else None
         for k, (axis, knots) in enumerate(zip(found.axes, found.knots, strict=True))
     ]
-    per_box = int(np.prod([axis.size for axis in found.axes]))
-    at_once = min(max(_NODES_AT_ONCE // per_box, 1), len(found.low))
 
-    def sums(chunk: Array) -> Moments:
-        """Of powers of the features' deviations from the survey's mean."""
-        nodes = place_nodes(found, chunk * at_once + jnp.arange(at_once))
-        weights, deviations, spoiled = _weighed(found, channels, moves, nodes)
+    def add(total: Moments, nodes: _Nodes) -> Moments:
+        """Sums of powers of the features' deviations from the survey's mean."""
+        weights, deviations = _weighed(found, channels, moves, nodes)
         weighted, first = weights * deviations, deviations[:skewed]
         squares = matvec(weighted[:, None], deviations)
         cubes = matvec((weighted[:skewed, None] * first)[:, :, None], first)
-        return Moments(weights.sum(), weighted.sum(axis=1), squares, cubes, spoiled)
-
-    def add(chunk: Array, total: Moments) -> Moments:
-        return jax.tree.map(jnp.add, total, sums(chunk))
+        return jax.tree.map(jnp.add, total, Moments(weights.sum(), weighted.sum(1), squares, cubes))
 
     size = len(found.mean)
-    nothing = Moments(*map(jnp.zeros, [(), (size,), (size, size), (skewed,) * 3, ()]))
-    mass, first, second, third, spoiled = lax.fori_loop(0, -(-found.count // at_once), add, nothing)
+    nothing = Moments(*map(jnp.zeros, [(), (size,), (size, size), (skewed,) * 3]))
+    mass, first, second, third = _over_nodes(found, add, nothing)
     offset = first / mass
     covariance = second / mass - jnp.outer(offset, offset)
     d, c = offset[:skewed], covariance[:skewed, :skewed]
@@ -179,7 +174,54 @@ def _moments(found: Quadrature, channels: Channels, formula: Formula, skewed: in
     third = third / mass - (mixed + mixed.transpose(1, 0, 2) + mixed.transpose(1, 2, 0))
     third -= d[:, None, None] * jnp.outer(d, d)
     covariance = (covariance + covariance.T) / 2
-    return Moments(found.peak + jnp.log(mass), found.mean + offset, covariance, third, spoiled)
+    return Moments(found.log_mass + jnp.log(mass), found.mean + offset, covariance, third)
+
+
+class Audit(NamedTuple):
+    whole: Array  # False if the integrand overflows, or has no value, somewhere beside its mass
+    rounding: Array  # of the log of the weight, where the mass is
+
+
+@jax.jit
+def audit(found: Quadrature, channels: Channels) -> Audit:
+    """Reruns with noise keep an overflow finite, which tells it from a weight that is truly 0."""
+    found, channels = lax.stop_gradient((found, channels))
+    axes, at_each = found.axes, jax.vmap(jax.vmap(channels))
+    # Boxes of integers share no nodes, so the neighbours of each are visited too.
+    units = np.eye(len(axes))[[axis.discrete for axis in axes]]
+    steps = np.vstack([np.zeros(len(axes)), units, -units])[:, None]
+    lower, upper = np.array([(axis.lower, axis.upper) for axis in axes]).T
+
+    def beside(flags: Array) -> Array:
+        """The nodes that are next to a flagged one in their box, or flagged themselves."""
+        boxes, window = flags.reshape(-1, *(a.size for a in axes)), (1,) + (3,) * len(axes)
+        return lax.reduce_window(boxes, False, lax.max, window, (1,) * len(window), "SAME").ravel()
+
+    def add(total: Audit, nodes: _Nodes) -> Audit:
+        x = jnp.clip(nodes.x + steps, lower, upper)
+        values, copies = at_each(x), noise.reruns(lambda: at_each(x)[..., -1], ties=False)
+        has_value = jnp.isfinite(values).all(axis=-1)
+        is_empty = (values[..., -1] == -jnp.inf) & ~jnp.any(copies > _NOTHING, axis=0)
+        is_sound = has_value | is_empty | (nodes.log_slope == -jnp.inf)
+
+        level = jnp.add(*_continued(channels, nodes.x.T, nodes.shift.T))[-1] - found.log_mass
+        has_mass = has_value[0] & (level + nodes.log_slope > _TELLING)
+        whole = jnp.all(is_sound[0] | ~beside(has_mass)) & jnp.all(is_sound | ~has_mass)
+        errors = noise.scatter(values[0, :, -1], copies[:, 0]) * jnp.exp(level + nodes.log_weight)
+        return Audit(total.whole & whole, total.rounding + jnp.sum(jnp.where(has_mass, errors, 0)))
+
+    return _over_nodes(found, add, Audit(jnp.array(True), jnp.zeros(())))
+
+
+def _over_nodes(found: Quadrature, add: Callable[[Any, "_Nodes"], Any], total: Any) -> Any:
+    """total = add(total, nodes), for a few boxes at a time."""
+    per_box = prod(axis.size for axis in found.axes)
+    at_once = min(max(_NODES_AT_ONCE // per_box, 1), len(found.low))
+
+    def step(chunk: Array, total: Any) -> Any:
+        return add(total, place_nodes(found, chunk * at_once + jnp.arange(at_once)))
+
+    return lax.fori_loop(0, -(-found.used // at_once), step, total)
 
 
 class _Nodes(NamedTuple):
@@ -197,7 +239,7 @@ def place_nodes(found: Quadrature, boxes: Array) -> _Nodes:
     def of_box(box: Array) -> _Nodes:
         low, high = found.low[box], found.high[box]
         nodes, axes = grid(found.axes, low, high)[0], list(enumerate(found.axes))
-        log_slope = jnp.where(box < found.count, nodes.log_slope, -jnp.inf)
+        log_slope = jnp.where(box < found.used, nodes.log_slope, -jnp.inf)
         log_width = sum(jnp.log(high[k] - low[k]) for k, axis in axes if not axis.discrete)
         arm = [a.arm(low[k], high[k]) if isinstance(a, ArmAxis) else 0 for k, a in axes]
         arms = jnp.broadcast_to(jnp.array(arm), nodes.x.shape)
@@ -209,25 +251,25 @@ def place_nodes(found: Quadrature, boxes: Array) -> _Nodes:
 
 def _weighed(
     found: Quadrature, channels: Channels, moves: list[Array | None], nodes: _Nodes
-) -> tuple[Array, Array, Array]:
-    """The nodes' weights; a row of deviations for each feature; and whether any is spoiled."""
-    x, shift, stretch = nodes.x, nodes.shift, jnp.ones(len(nodes.x))
+) -> tuple[Array, Array]:
+    """The nodes' weights, and a row of deviations for each feature."""
+    x, shift, stretch = list(nodes.x.T), list(nodes.shift.T), jnp.ones(len(nodes.x))
     for k, (axis, move) in enumerate(zip(found.axes, moves, strict=True)):
         if isinstance(axis, ArmAxis) and move is not None:
             moved, factor = axis.follow(nodes.arm[:, k], nodes.x[:, k], move)
-            x, shift, stretch = x.at[:, k].add(moved), shift.at[:, k].mul(factor), stretch * factor
+            x[k], shift[k], stretch = x[k] + moved, shift[k] * factor, stretch * factor
 
-    values, change = jax.vmap(lambda x, dx: jax.jvp(channels, (x,), (dx,)), out_axes=1)(x, shift)
-    has_value, is_empty = jnp.isfinite(values).all(axis=0), values[-1] == -jnp.inf
-    values += jnp.where(jnp.isfinite(change), change, 0)
-    level, deviations = values[-1] - found.peak, values[:-1] - found.mean[:, None]
+    values, change = _continued(channels, jnp.stack(x), jnp.stack(shift))
+    has_value, values = jnp.isfinite(values).all(axis=0), values + change
+    level, deviations = values[-1] - found.log_mass, values[:-1] - found.mean[:, None]
     size = jnp.max(jnp.abs(deviations) / found.spread[:, None], axis=0)
     counts = has_value & (level + nodes.log_weight + 4 * jnp.log1p(size) > _FAINT)
     weights = jnp.where(counts, jnp.exp(level + nodes.log_weight) * stretch, 0)
+    return weights, jnp.where(counts, deviations, 0)
 
-    shape = (-1, *(axis.size for axis in found.axes))
-    has_mass = (has_value & (level + nodes.log_slope > _TELLING)).reshape(shape)
-    window = (1,) + (3,) * len(found.axes)
-    by_mass = lax.reduce_window(has_mass, False, lax.max, window, (1,) * len(window), "SAME")
-    spoiled = jnp.any(by_mass.ravel() & ~has_value & ~is_empty & (nodes.log_slope > -jnp.inf))
-    return weights, jnp.where(counts, deviations, 0), spoiled.astype(float)
+
+def _continued(channels: Channels, x: Array, shift: Array) -> tuple[Array, Array]:
+    """The channels, and their change over the shift. Nodes lie along the last axis."""
+    along = jax.vmap(lambda x, dx: jax.jvp(channels, (x,), (dx,)), in_axes=1, out_axes=1)
+    values, change = along(x, shift)
+    return values, jnp.where(jnp.isfinite(change), change, 0)

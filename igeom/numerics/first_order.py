@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.numerics.convex import Attempt, Miss, Outcome, Problem, is_solution, measure
-from igeom.numerics.linalg import dot, operator
+from igeom.numerics.linalg import dot
+from igeom.numerics.operators import operator
 from igeom.numerics.verdict import HOPELESS_INFLATION, End, Origin, diagnose, separates
 
 MAX_STEPS = 20_000

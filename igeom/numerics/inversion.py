@@ -9,7 +9,8 @@ from jax import Array, lax
 
 from igeom.numerics import first_order, newton
 from igeom.numerics.convex import Attempt, Outcome, Problem
-from igeom.numerics.linalg import factor, matmul, matvec, operator
+from igeom.numerics.linalg import factor, matmul, matvec
+from igeom.numerics.operators import operator
 
 Linear = Callable[[Array], Array]
 

@@ -1,12 +1,10 @@
 """Positive definite systems, solved so that the scale of each unknown does not matter."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, custom_jvp, lax, tree, vmap
+from jax import Array, custom_jvp, lax, tree
 from jax.scipy.linalg import solve_triangular
 
 EPS = float(np.finfo(np.float64).eps)
@@ -220,68 +218,3 @@ def _cholesky(unit: Array) -> tuple[Array, Array]:
     # A matrix that needed a shift has an eigenvalue between -shift and -shift / 1000.
     pivots = jnp.where(shift > 0, -shift / 1e3, jnp.diagonal(lower) ** 2)
     return solve_triangular(lower, identity, lower=True), pivots
-
-
-class Operator(NamedTuple):
-    """A positive definite matrix known only by its products, solved by conjugate gradients."""
-
-    times: Callable[[Array], Array]
-    scale: Array  # the square root of the diagonal, or an estimate of it
-
-    def solve(self, vector: Array, tolerance: float = 1e-12) -> Array:
-        """M^-1 vector, or NaN if the iteration cannot find it."""
-        iterate = partial(self._iterate, tolerance)
-        return lax.custom_linear_solve(self.times, vector, iterate, symmetric=True)
-
-    def respond(self, error: Array, rounding: Array) -> tuple[Array, Array, Array]:
-        """As for a Factor, but the rounding and the inflation are typical ones, not the worst."""
-        signs = irregular(len(error))
-        sources = jnp.stack([error, rounding * signs, self.scale * signs])
-        images = vmap(partial(self.solve, tolerance=1e-7))(sources)
-        squares = jnp.abs(matvec(images, sources))
-        return images[:2], jnp.sqrt(squares[:2]), squares[2] / len(error)
-
-    def drift(self, other_times: Callable[[Array], Array]) -> Array:
-        """The relative change from M to another operator, by power iteration."""
-
-        def amplify(source: Array, _: None) -> tuple[Array, Array]:
-            image = self.solve(source, tolerance=1e-7)
-            size = jnp.sqrt(jnp.abs(dot(image, source)))
-            unit = image / jnp.where(size > 0, size, 1)
-            return other_times(unit) - self.times(unit), size
-
-        return lax.scan(amplify, self.scale * irregular(len(self.scale)), length=3)[1][-1]
-
-    def _iterate(self, tolerance: float, times: Callable[[Array], Array], vector: Array) -> Array:
-        size = jnp.max(jnp.abs(vector / self.scale))
-        size = jnp.where(size > 0, size, 1)
-        rest = vector / self.scale / size
-        limit = min(20 + 10 * len(vector), 2000)
-
-        def unfinished(state: tuple[Array, ...]) -> Array:
-            *_, rest, count = state
-            size = dot(rest, rest)  # it grows without bound if M is singular
-            return (size > tolerance**2) & (size < 1e16) & (count < limit)
-
-        def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            found, direction, rest, count = state
-            image = times(direction / self.scale) / self.scale
-            curvature = dot(direction, image)
-            length = dot(rest, rest) / jnp.where(curvature > 0, curvature, jnp.nan)
-            new_rest = rest - length * image
-            new_direction = new_rest + dot(new_rest, new_rest) / dot(rest, rest) * direction
-            return found + length * direction, new_direction, new_rest, count + 1
-
-        start: tuple[Array, ...] = (jnp.zeros_like(rest), rest, rest, jnp.array(0))
-        found, _, rest, _ = lax.while_loop(unfinished, improve, start)
-        return jnp.where(dot(rest, rest) <= 1e-13, found * size / self.scale, jnp.nan)
-
-
-def operator(times: Callable[[Array], Array], size: int) -> Operator:
-    """The operator with these products. A short diagonal is read, an entry at a time."""
-    if size <= 256:
-        diagonal = lax.map(lambda i: times(jnp.zeros(size).at[i].set(1.0))[i], jnp.arange(size))
-    else:
-        probe = jnp.asarray(irregular(size))
-        diagonal = jnp.full(size, dot(probe, times(probe)) / dot(probe, probe))
-    return Operator(times, lax.stop_gradient(jnp.sqrt(jnp.maximum(jnp.abs(diagonal), TINY))))

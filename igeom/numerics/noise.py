@@ -38,11 +38,8 @@ _MAY_LEAVE_RANGE = "cosh div erfc exp exp2 expm1 integer_pow logistic mul pow si
 _LIBRARY = """acosh atanh bessel_i0e bessel_i1e cosh digamma erf_inv erfc exp2 igamma igammac lgamma
     polygamma regularized_incomplete_beta sinh tanh zeta _custom_root""".split()
 
-_SEARCHES = [
-    "partition",
-    "_survey",
-    "place_nodes",
-]  # igeom's own, which choose nodes and bound their own error
+# igeom's own, which choose nodes and bound their own error.
+_SEARCHES = ["partition", "_survey", "place_nodes", "audit"]
 
 
 @jax.jit

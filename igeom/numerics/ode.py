@@ -1,38 +1,50 @@
-"""Smooth autonomous ODEs, by Gragg, Bulirsch and Stoer's extrapolation, in the caller's norm."""
+"""Smooth autonomous ODEs, by diffrax's Dopri8, with each step's error in the caller's own norm."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import diffrax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from igeom.numerics.batching import select
-
-MAX_STEPS = 3000
-_MARKS = np.array([0, 0.3, 0.55, 0.8])
-_SUBSTEPS = np.array([2, 4, 6, 8, 10])
-
-
-def _extrapolation(counts: np.ndarray) -> np.ndarray:
-    return np.array([np.prod([n**2 / (n**2 - m**2) for m in counts if m != n]) for n in counts])
-
-
-_BEST = _extrapolation(_SUBSTEPS)
-_WEIGHTS = np.array([_BEST, _BEST - np.r_[0, _extrapolation(_SUBSTEPS[1:])]])
+MAX_STEPS = 5000
+_MARKS = [0, 0.3, 0.55, 0.8]
+_FIRST_STEP, _LEAST_STEP = 0.25, 1e-13
+_SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, 0.2, 5
 
 
 class Flight(NamedTuple):
-    state: Array
-    time: Array  # 1 if the end was reached
-    step: Array
-    attempts: Array
-    passed: Array  # for each of _MARKS, the last state at or before that time
+    state: Array  # the last that was reached
+    passed: Array  # the states at _MARKS, or the last for those that were not reached
+    arrived: Array
+    blocked: Array  # whether steps shrank to nothing, as they do at a singularity
 
-    @property
-    def blocked(self) -> Array:
-        """True if steps shrank to nothing, as they do at a singularity."""
-        return (self.time < 1) & ~(self.step > 1e-13)
+
+class _Controller(diffrax.AbstractStepSizeController):
+    """diffrax's own controllers weigh each entry by its size, and cannot be given a metric."""
+
+    excess: Callable[[Array, Array], Array]
+    longest_step: float
+
+    def wrap(self, direction: Any) -> "_Controller":
+        return self
+
+    def init(self, terms: Any, t0: Any, *_: Any) -> tuple[Any, tuple[()]]:  # type: ignore[override]
+        return t0 + min(_FIRST_STEP, self.longest_step), ()
+
+    def adapt_step_size(  # type: ignore[override]
+        self, t0: Any, t1: Any, _: Any, state: Array, __: Any, error: Array, order: Any, *___: Any
+    ) -> tuple[Any, ...]:
+        excess = lax.stop_gradient(jnp.nan_to_num(self.excess(state, error), nan=jnp.inf))
+        change = jnp.clip(_SAFETY * excess ** (-1 / order), _MOST_SHRINKING, _MOST_GROWTH)
+        step, time = (
+            jnp.minimum((t1 - t0) * change, self.longest_step),
+            jnp.where(excess <= 1, t1, t0),
+        )
+        results = diffrax.RESULTS
+        going = (step > _LEAST_STEP) | (time == 1)
+        result = results.where(going, results.successful, results.dt_min_reached)
+        return excess <= 1, time, time + step, False, (), result
 
 
 def integrate(
@@ -42,38 +54,20 @@ def integrate(
     longest_step: float,
 ) -> Flight:
     """From time 0 to 1. `excess(state, error)` is a step's error over the largest allowed."""
-
-    def attempt(flight: Flight) -> Flight:
-        state, step = (
-            flight.state,
-            jnp.minimum(jnp.minimum(flight.step, longest_step), 1 - flight.time),
-        )
-
-        def midpoint_rule(_: None, count: Any) -> tuple[None, Array]:
-            def leap(i: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-                span = jnp.where(i == 0, 1, 2) * step / count
-                return pair[1], pair[0] + span * slope(state + pair[1])
-
-            return None, lax.fori_loop(0, count, leap, (jnp.zeros_like(state),) * 2)[1]
-
-        change, error = jnp.tensordot(_WEIGHTS, lax.scan(midpoint_rule, None, _SUBSTEPS)[1], 1)
-        ratio = lax.stop_gradient(jnp.nan_to_num(excess(state + change, error), nan=jnp.inf))
-        time = jnp.where(step == 1 - flight.time, 1, flight.time + step)
-        state, time = select(ratio <= 1, (state + change, time), (state, flight.time))
-        return Flight(
-            state,
-            time,
-            step * jnp.clip(0.8 * ratio ** (-1 / 9), 0.2, 3),
-            flight.attempts + 1,
-            jnp.where(
-                jnp.expand_dims(time <= _MARKS, range(1, state.ndim + 1)), state, flight.passed
-            ),
-        )
-
-    def flying(flight: Flight) -> Array:
-        return (flight.time < 1) & ~flight.blocked & (flight.attempts < MAX_STEPS)
-
-    passed = jnp.broadcast_to(start, _MARKS.shape + start.shape)
-    return lax.while_loop(
-        flying, attempt, Flight(start, jnp.zeros(()), jnp.ones(()) / 4, jnp.array(0), passed)
+    solution = diffrax.diffeqsolve(
+        diffrax.ODETerm(lambda time, state, _: slope(state)),
+        diffrax.Dopri8(),
+        t0=0.0,
+        t1=1.0,
+        dt0=None,
+        y0=start,
+        saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(t1=True), diffrax.SubSaveAt(ts=_MARKS)]),
+        stepsize_controller=_Controller(excess, longest_step),
+        adjoint=diffrax.ForwardMode(),
+        max_steps=MAX_STEPS,
+        throw=False,
     )
+    (end,), passed = solution.ys  # type: ignore[misc]
+    passed = jnp.where(jnp.isfinite(passed).all(axis=(1, 2), keepdims=True), passed, end)
+    arrived = solution.result == diffrax.RESULTS.successful
+    return Flight(end, passed, arrived, solution.result == diffrax.RESULTS.dt_min_reached)

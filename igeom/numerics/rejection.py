@@ -16,7 +16,7 @@ _HEADROOM = 0.25  # in nats, for a peak between the nodes
 
 
 def draw(key: Array, integrand: Integrand, theta: Array, boxes: Any, count: int) -> Array:
-    """From `boxes` with corners `low` and `high`. Each draw is x and its shift: (count, 2, axes)."""
+    """`boxes` has corners `low` and `high`. A draw is x and its shift: (count, 2, axes)."""
     axes = integrand.axes
     shape = tuple(axis.size for axis in axes)
 

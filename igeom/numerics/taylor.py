@@ -3,6 +3,8 @@
 Nested autodiff grows about fourfold with each order; this grows like a low power of it.
 Products are taken term by term. Every other smooth operation y = f(x) follows from its own
 autodiff rule and Euler's identity: with E multiplying each term by its degree, E y = f'(x) E x.
+These are rules for the interpreter in programs.py. JAX's own Taylor mode follows one direction at a
+time, and knows few special functions.
 """
 
 import math

@@ -44,7 +44,7 @@ class Plane:
     def __init__(
         self, manifold: Manifold, coordinates: Any, ax: Axes | None, points: Point | None = None
     ) -> None:
-        check_points(manifold, *[points] * (points is not None))  # type: ignore[list-item]
+        check_points(manifold, *([] if points is None else [points]))
         if manifold.dim != 2 or manifold.batch_shape:
             raise UsageError(
                 f"Plots need one {manifold.noun} with two parameters, not {manifold.dim}."

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from scipy.linalg import invhilbert
 
-from igeom.numerics.linalg import Root, factor, operator, triangular_root
+from igeom.numerics.linalg import Root, factor, triangular_root
+from igeom.numerics.operators import operator
 from tests.support import close, log_uniform
 
 

@@ -26,7 +26,8 @@ def test_a_ball_and_an_ellipse_have_their_radius(ax):
     centre = ig.Natural([0, -0.5])
     ig.plot.ball(NORMAL, centre, 2, coordinates=ig.Natural, ax=ax)
     close(ig.distance(NORMAL, centre, ig.Natural(ax.lines[0].get_xydata())), 2, 1e-8)
-    mean, sd = ig.plot.ellipses(NORMAL, centre, 0.1, ax=ax).lines[1].get_data()
+    ig.plot.ellipses(NORMAL, centre, 0.1, coordinates="parameters", ax=ax)
+    mean, sd = ax.lines[1].get_data()
     close(mean**2 + 2 * (sd - 1) ** 2, 0.01)
 
 

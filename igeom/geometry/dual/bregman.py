@@ -17,6 +17,7 @@ from igeom.numerics import noise
 from igeom.numerics.linalg import EPS, dot, factor, matvec
 
 _NORMALIZER = 1e-9  # the error of a potential that is itself found by quadrature
+_STEEP_END = 2  # a rise of the metric from the nodes to an end that no resolved curve has
 _RERUN_NODES = np.array([8, 13, 18])  # near each end of the finer rule, and its middle
 
 
@@ -115,9 +116,12 @@ def _bregman(
         shares = (1 - _NODES[_RERUN_NODES]) / len(_RERUN_NODES)
         remainder_error += dot(scatter(bends[_RERUN_NODES], other_bends), shares)
 
-    # Both rules could step over a narrow peak of the metric, which the direct formula would show.
-    agrees = ~(jnp.abs(remainder - direct) > 4 * direct_error + _NORMALIZER * (1 + size))
+    # Both rules could step over a narrow peak of the metric. The direct formula would show one, if
+    # it is accurate enough, and the metric at the ends shows one beside a pole.
+    slack = _NORMALIZER * (size + (shifts is None))
+    agrees = ~(jnp.abs(remainder - direct) > 4 * direct_error + slack)
     resolved = jnp.abs(remainder - coarse) <= 1e-3 * jnp.abs(remainder)
+    resolved &= bends[-2:].max() <= _STEEP_END * bends[:-2].max()
     near = agrees & resolved & ~(remainder_error > direct_error)
     error = lax.stop_gradient(jnp.where(near, remainder_error, direct_error))
     return Divergence(jnp.where(near, remainder, direct), error)
@@ -139,10 +143,10 @@ def _bends(family: HessianManifold, base: Array, gap: Array, nodes: np.ndarray) 
 
 
 def _remainder_rules() -> tuple[np.ndarray, np.ndarray]:
-    """Nodes, and two rows of weights, for the integral of (1 - t) g(t) over 0 < t < 1."""
+    """Nodes, then both ends; and two rows of weights, for the integral of (1 - t) g(t) up to 1."""
     (few, few_weights), (many, many_weights) = map(np.polynomial.legendre.leggauss, (8, 12))
-    nodes = (1 + np.concatenate([few, many])) / 2
-    weights = np.block([[few_weights, 0 * many], [0 * few, many_weights]]) / 2
+    nodes = (1 + np.concatenate([few, many, [-1, 1]])) / 2
+    weights = np.block([[few_weights, 0 * many, 0, 0], [0 * few, many_weights, 0, 0]]) / 2
     return nodes, weights * (1 - nodes)
 
 

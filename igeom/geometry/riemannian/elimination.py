@@ -9,6 +9,7 @@ The number of links may vary, so both passes are loops over arrays with room for
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -22,10 +23,15 @@ _SINGULAR = 3  # a distortion that no fine chain has on a smooth curve
 
 
 class Clock(NamedTuple):
-    """The times of the links. They crowd towards an end whose `scale` is small."""
+    """The times of the links, which crowd towards an end whose `scale` is small."""
 
     links: Array
     scales: Array
+    pins: Array  # two nodes that stay where they are, as shares of the links; 0 for none
+
+    def is_free(self, k: Array) -> Array:
+        """Whether node k may move."""
+        return (k > 0) & jnp.all(k != self.pins * self.links)
 
     def interval(self, k: Array) -> Array:
         """Of link k, on a grid that is even in log((t + a) / (1 - t + b))."""
@@ -121,7 +127,7 @@ def eliminate(
         link, rate = connection.link(before, node), rates[0]
 
         solution = _solve(connection, before, state.equation, link, rate)
-        solution = _Solution(*(jnp.where(k > 1, a, jnp.zeros_like(a)) for a in solution))  # fixed
+        solution = select(clock.is_free(k - 1), solution, jax.tree.map(jnp.zeros_like, solution))
         pull, arriving = rate * link.pull, rate * link.arriving
         equation = _Equation(
             residual=matvec(pull, solution.free) - arriving,

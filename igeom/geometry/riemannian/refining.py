@@ -94,6 +94,7 @@ def refine(
     journey: Journey,
     chain: Chain,
     links: Array,
+    pins: Array,
     wanted: Array,
     to_beat: Array,
     abandon: Callable[[Route, Array], Array | bool],
@@ -101,13 +102,17 @@ def refine(
     """Relax the first `links` of `chain`, and halve them until the route is resolved.
 
     It stops sooner if there is no more room, or once `abandon(route, links)` holds. `to_beat` is
-    the length of the best geodesic so far.
+    the length of the best geodesic so far. A chain with `pins` at the edge only gives a bound.
     """
     grading_links, connection = jnp.maximum(links, _GRADING_LINKS), journey.connection
+    is_pinned = pins.any()
 
     def step(state: _Refinement) -> _Refinement:
         due, clock = state.going & state.unread, state.clock
         relaxed = relax(Task(connection, clock, state.halve, due, to_beat), state.chain)
+        relaxed = relaxed._replace(
+            settled=relaxed.settled & ~is_pinned, hit_boundary=relaxed.hit_boundary | is_pinned
+        )
         romberg = _extrapolate(state.romberg, relaxed, journey.metrics)
         route = _improved(connection, state, relaxed, romberg)
         done = _is_resolved(journey, state, route, romberg) | abandon(route, clock.links)
@@ -118,13 +123,13 @@ def refine(
         dx, dy = lax.stop_gradient(relaxed.reading.end_links).swapaxes(0, 1)
         stretch = lax.stop_gradient(jax.vmap(connection.end_stretch)(dx, dy, journey.metrics))
         may_grade = due & going & (clock.links == grading_links) & (state.gradings < _MOST_GRADINGS)
-        sharp = may_grade & (stretch > _SHARP)
+        sharp = may_grade & ~is_pinned & (stretch > _SHARP)
         end_times = clock.interval(jnp.array([0, clock.links - 1]))
         scales = jnp.where(sharp, jnp.minimum(clock.scales, end_times / stretch), clock.scales)
         again = in_any_row(sharp)
         return _Refinement(
             chain=relaxed.chain,
-            clock=Clock(clock.links * (2 - again), scales),
+            clock=Clock(clock.links * (2 - again), scales, clock.pins),
             gradings=state.gradings + again,
             romberg=romberg._replace(depth=jnp.where(sharp.any(), 0, romberg.depth)),
             route=route,
@@ -137,7 +142,7 @@ def refine(
     table = jnp.zeros((_ORDERS, 1 + journey.ends.size))
     start = _Refinement(
         chain=chain,
-        clock=Clock(links, jnp.full(2, _EVEN, float)),
+        clock=Clock(links, jnp.full(2, _EVEN, float), pins),
         gradings=zero,
         romberg=_Romberg(table, zero, none.length_error, none.velocity_error),
         route=none,
@@ -186,7 +191,8 @@ def _improved(connection: Connection, state: _Refinement, relaxed: Relaxed, now:
     meets_edge = relaxed.hit_boundary | reading.singular
     smooth = jnp.sqrt(lax.stop_gradient(now.row[-1, 0])) * (1 - 3 * now.length_change)
     least = jnp.where(~meets_edge & (now.length_change < 1), jnp.fmax(least, smooth), least)
-    stations = relaxed.chain.path[links * np.arange(STATIONS) // (STATIONS - 1), 0]
+    path, pinned = relaxed.chain.path, (state.clock.pins * links).astype(int)
+    stations = path[links * np.arange(STATIONS) // (STATIONS - 1), 0]
     new = Route(
         energy=now.row[-1, 0],
         momenta=now.row[-1, 1:].reshape(2, -1),
@@ -195,7 +201,9 @@ def _improved(connection: Connection, state: _Refinement, relaxed: Relaxed, now:
         bound=bound,
         least=jnp.clip(least, 0, bound),
         meets_edge=meets_edge,
-        contact=reading.most_distorted,
+        contact=lax.stop_gradient(
+            jnp.where(pinned.any(), path[pinned[0], 0], reading.most_distorted)
+        ),
         stations=lax.stop_gradient(stations),
     )
     no_better = (new.velocity_error > old.velocity_error) & (old.length_error <= TOLERANCE / 2)

@@ -7,21 +7,23 @@ enough positive curvature, a chain is drawn through the far part of each and ref
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from igeom.geometry.riemannian.chain import Chain, empty_chain
-from igeom.geometry.riemannian.rays import FOCUSING, FOCUSING_BY_EDGE, ray_count, send_ray
+from igeom.geometry.riemannian.rays import FOCUSING, FOCUSING_BY_EDGE, is_axial, ray_count, send_ray
 from igeom.geometry.riemannian.refining import TOLERANCE, Journey, Route, no_route, refine
 from igeom.numerics.batching import in_any_row, select
-from igeom.numerics.linalg import matvec
+from igeom.numerics.linalg import matmul, matvec
 
-_RIVAL_LINKS, _EDGE_LINKS = 16, 32  # a coarse chain slides back from an edge, which repels it
+_RIVAL_LINKS = 32  # a coarser chain slides back from an edge, which repels it
+_CORNERS = np.array([14, 18]) / _RIVAL_LINKS  # where a way along the edge joins it and leaves it
 _SAME_LENGTH, _SAME_VELOCITY = 1e-6, 1e-3  # relative gaps at which two routes are one
 _TRUSTED_LINKS = 128  # from here on, the trend of a route by the edge can be read
+_PINNED_LINKS = 256  # the most for a way along the edge
 _SLACK_LINKS = 8  # by this many links' length, a chain by the edge may yet shorten
 _BOUNDING_LINKS = 512  # a route that still meets the edge here will not be resolved
 
@@ -56,6 +58,7 @@ class _Opening(NamedTuple):
 
     nodes: Array  # with spare rows after them
     links: Array
+    pins: Array
     due: Array  # whether the route is worth refining
     curvature: Array  # the largest that any ray has met
 
@@ -66,7 +69,13 @@ def choose_route(journey: Journey, most_links: int, wanted: Array, far: Array) -
     none, chain = no_route(ends), empty_chain(most_links, ends.shape[1])
     if connection.alpha or connection.manifold.shortcuts.unique_geodesics:
         route, _ = refine(
-            journey, chain.through(ends), jnp.array(1), wanted, none.bound, lambda *_: False
+            journey,
+            chain.through(ends),
+            jnp.array(1),
+            jnp.zeros(2),
+            wanted,
+            none.bound,
+            lambda *_: False,
         )
         return Choice(route, select(route.resolved, none, route))
 
@@ -82,14 +91,19 @@ def _try_route(journey: Journey, wanted: Array, far: Array, search: _Search) -> 
     """The direct route first, and then a rival for each ray. One loop compiles `refine` once."""
     is_direct = search.tried == 0
     rival = _rival(journey, search, wanted & far & ~is_direct)
-    direct = _Opening(rival.nodes.at[:2].set(journey.ends), jnp.array(1), wanted, search.curvature)
+    nodes = rival.nodes.at[:2].set(journey.ends)
+    direct = _Opening(nodes, jnp.array(1), jnp.zeros(2), wanted, search.curvature)
     opening = select(is_direct, direct, rival)
 
     def abandon(route: Route, links: Array) -> Array:
-        return _is_decided(route, links, search.choice) | _is_same(route, search.choice, journey)
+        bounded = opening.pins.any() & (links >= _PINNED_LINKS)
+        decided = _is_decided(route, links, search.choice)
+        return bounded | decided | _is_same(route, search.choice, journey)
 
     chain = search.chain.through(opening.nodes)
-    route, chain = refine(journey, chain, opening.links, opening.due, search.choice.length, abandon)
+    route, chain = refine(
+        journey, chain, opening.links, opening.pins, opening.due, search.choice.length, abandon
+    )
     choice = _with_route(search.choice, route, journey)
     return _Search(
         tried=search.tried + 1,
@@ -108,9 +122,16 @@ def _rival(journey: Journey, search: _Search, wanted: Array) -> _Opening:
     curvature = jnp.maximum(search.curvature, ray.curvature)
     needed = jnp.where(ray.arrived, FOCUSING_BY_EDGE, FOCUSING)
     due = wanted & (curvature * first.bound**2 > needed)
-    links = jnp.where(in_any_row(due & ray.arrived), _EDGE_LINKS, _RIVAL_LINKS)
-    via = jnp.where(ray.arrived, ray.node.x, ray.lookout)
-    return _Opening(_by_way_of(journey.ends, via, links), links, due, curvature)
+    ends, via = journey.ends, jnp.where(ray.arrived, ray.node.x, ray.lookout)
+    nodes, pins = _through([ends[0], via, ends[1]], [0.5]), jnp.zeros(2)
+
+    # By an axis, each end goes straight to the edge, and the way between them runs along it. A free
+    # chain can slide back from an edge although that way is the shorter, so this one is pinned.
+    axial = is_axial(search.tried - 1, len(via))
+    corners = jnp.where(ray.direction == 0, ends, via)
+    along_edge = _through([ends[0], *corners, ends[1]], _CORNERS), _CORNERS
+    nodes, pins = select(axial, along_edge, (nodes, pins))
+    return _Opening(nodes, jnp.array(_RIVAL_LINKS), pins, due & (ray.arrived | ~axial), curvature)
 
 
 def _with_route(choice: Choice, route: Route, journey: Journey) -> Choice:
@@ -145,8 +166,8 @@ def _is_same(route: Route, choice: Choice, journey: Journey) -> Array:
     )
 
 
-def _by_way_of(ends: Array, via: Array, links: Array) -> Array:
-    """The nodes of a rival's first chain, with spare rows after them."""
-    time = 2 * np.arange(_EDGE_LINKS + 1)[:, None] / links
-    share = 1 - jnp.abs(time - 1)
-    return (1 - share) * jnp.where(time < 1, ends[0], ends[1]) + share * via
+def _through(places: list[Array], times: Any) -> Array:
+    """The nodes of a rival's first chain. It is straight between places; `times` are the inner's."""
+    nodes = np.linspace(0, 1, _RIVAL_LINKS + 1)
+    shares = [np.interp(nodes, [0, *times, 1], row) for row in np.eye(len(places))]
+    return matmul(jnp.array(shares).T, jnp.stack(places))

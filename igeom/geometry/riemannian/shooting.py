@@ -11,9 +11,8 @@ from igeom.core.rounding import PRECISION, blurs, lost_digits
 from igeom.numerics.batching import map_rows
 from igeom.numerics.forward import by_forward_mode
 from igeom.numerics.linalg import EPS, MAX_INFLATION, TINY, dot, factor, matmul, matvec
-from igeom.numerics.ode import integrate
 
-_STEP_ERROR = 1e-11  # in the Fisher metric, for a method two orders below the one that is used
+_STEP_ERROR = 1e-11  # in the Fisher metric, for a method an order below the one that is used
 _RUNAWAY = 1e3  # a path whose x gains speed this fast, or that ends in a blink, is at the edge
 
 
@@ -34,6 +33,8 @@ def shoot(connection: Connection, x: Array, vectors: Array) -> tuple[Array, Arra
 
 
 def _fly(connection: Connection, start: Array) -> _Shot:
+    from igeom.numerics.ode import integrate  # only now, since diffrax is slow to import
+
     def slope(state: Array) -> Array:
         x, vectors = state[0], state[1:]
         inside, g, symbols = connection.turning(x, vectors[0])
@@ -54,7 +55,7 @@ def _fly(connection: Connection, start: Array) -> _Shot:
         return jnp.where(sound, jnp.max(errors / allowed), jnp.inf)
 
     flight = integrate(slope, excess, start, longest_step=min(1, 16 / connection.least_links))
-    outcome = (flight.time == 1).astype(float), flight.blocked.astype(float)
+    outcome = flight.arrived.astype(float), flight.blocked.astype(float)
     return _Shot(flight.state, jnp.vstack([flight.passed[:, 0], flight.state[0]]), *outcome)
 
 

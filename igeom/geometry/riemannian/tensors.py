@@ -34,20 +34,20 @@ def metric(model: Model, p: Point) -> tuple[Array, Array]:
     return g, first_failure(_finite(p), status, metric_status(g), kept)
 
 
-def _invertible_metric(model: Model, p: Point) -> tuple[Array, Array]:
-    """The whitener W, with g^-1 = W^T W."""
+def whitener(model: Model, p: Point) -> tuple[Array, Array]:
+    """W, with g^-1 = W^T W."""
     g, copies, status = model.judged(p.value, 0, lambda model, u: model.metric(u))
     return factor(g).whitener, first_failure(_finite(p), status, _regular(model, g, copies))
 
 
 def raised(model: Model, p: Point, covector: Array) -> tuple[Array, Array]:
-    whitener, status = _invertible_metric(model, p)
-    return (whitener @ covector) @ whitener, status
+    W, status = whitener(model, p)
+    return (W @ covector) @ W, status
 
 
 def volume_element(model: Model, p: Point) -> tuple[Array, Array]:
-    whitener, status = _invertible_metric(model, p)
-    volume = jnp.exp(-jnp.sum(jnp.log(jnp.diagonal(whitener))))  # W is triangular
+    W, status = whitener(model, p)
+    volume = jnp.exp(-jnp.sum(jnp.log(jnp.diagonal(W))))  # W is triangular
     return volume, first_failure(status, require(volume > TINY, Status.IMPRECISE))
 
 
@@ -71,7 +71,7 @@ def amari_chentsov(model: StatisticalModel, p: Point) -> tuple[Array, Array]:
 
 def statistical_curvature(model: StatisticalModel, p: Point) -> tuple[Array, Array]:
     value, status = model.statistical_curvature(p.value)
-    return value, first_failure(_invertible_metric(model, p)[1], status)
+    return value, first_failure(whitener(model, p)[1], status)
 
 
 def christoffel(model: Model, p: Point, alpha: Array | None) -> tuple[Array, Array]:
@@ -113,8 +113,8 @@ def _symbols(model: Any, alpha: Array | None, u: Array) -> tuple[Array, Array]:
     lowered = lowered_christoffel(slopes)
     if alpha is not None:
         lowered -= alpha * model.skewness(u) / 2
-    whitener = factor(g).whitener
-    return g, jnp.einsum("ak,aij->kij", whitener, jnp.einsum("al,ijl->aij", whitener, lowered))
+    W = factor(g).whitener
+    return g, jnp.einsum("ak,aij->kij", W, jnp.einsum("al,ijl->aij", W, lowered))
 
 
 def _curvature(model: Model, p: Point, alpha: Array | None) -> tuple[_Tensor, Array]:
