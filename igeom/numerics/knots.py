@@ -27,7 +27,7 @@ _COMPARING = "eq ge gt le lt max min ne".split()
 _SHARP = "abs cbrt lgamma log pow rsqrt sign sqrt".split()  # at a zero of the first operand
 _TRANSCENDENTAL = {"exp", "log", "log1p", "logistic"}
 _LARGEST_ARRAY, _MOST_OPERANDS = 64, 128
-_SCAN = np.sinh(np.linspace(-4.6, 4.63, 48))  # logs of distances, from 1e-21 to 1e22
+_SCAN = np.sinh(np.r_[-6.1, -5, np.linspace(-4, 4.03, 44), 5, 6.1])  # logs of distances, up to 1e96
 _BESIDE = 1e-13  # relative: how near a knot the second scan looks
 _NEWTON_STEPS, _MOST_STEPS = 8, 200  # after the first, every other step is a bisection
 

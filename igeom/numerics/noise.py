@@ -115,7 +115,12 @@ class _Rerun:
     def inexact(self, equation: JaxprEqn, operands: list[Any], name: str) -> list[Any]:
         """The operation with noise. Each kind has a key that is 0 where it is surely exact."""
         salt = self.salt_for(name)
-        if name in _LIBRARY:
+        if name == "pow" and all(jax.typeof(a).dtype == np.float64 for a in operands):
+            # Autodiff lowers a whole exponent by a sum, whose noise a negative base cannot take.
+            operands[1] = jnp.where(operands[0] < 0, _whole_if_near(operands[1]), operands[1])
+        elif name == "polygamma":  # and it raises this order likewise
+            operands = [jnp.round(operands[0]), _as_product(operands[1], [], salt)]
+        elif name in _LIBRARY:
             operands = [_as_product(a, [], salt) if _inexact(a) else a for a in operands]
         elif name == "dot_general":  # noise on one factor is noise on each product
             small = int(np.size(operands[1]) < np.size(operands[0]))
@@ -194,6 +199,10 @@ def _shaken(value: Array, key: Array, salt: Array) -> Array:
     # copies make a long formula three times slower to compile; before it, the divisions do.
     scale = jnp.divide if jax.__version_info__ >= (0, 11) else jnp.multiply
     return scale(value, factor.astype(value.dtype))
+
+
+def _whole_if_near(value: Array) -> Array:
+    return jnp.where(jnp.abs(value - jnp.round(value)) < 1e-12, jnp.round(value), value)
 
 
 def _in_range(result: Array, factors: list[Array]) -> Array:

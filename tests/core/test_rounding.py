@@ -204,3 +204,10 @@ def test_another_branch_of_the_formula_is_refused():
 def test_the_scatter_of_reruns_bounds_the_error(formula, x, wanted):
     value, error = jax.jit(lambda x: (y := formula(x), scatter(y, reruns(formula, x))))(x)
     assert 0 < abs(value - wanted) <= error
+
+
+def test_orders_that_autodiff_counts_get_no_noise():
+    family = ig.from_log_partition(lambda t: t**4.0 + t**2.0, [1])
+    close(ig.cumulant(family, ig.Natural([-2]), 3).ravel(), [-48])
+    family = ig.from_log_partition(lambda t: -jax.scipy.special.digamma(t), [1], ig.Box(0))
+    close(ig.covariance(family, ig.Natural([1])), [[2 * 1.2020569031595942]])  # 2 zeta(3)

@@ -83,7 +83,7 @@ def test_hubers_density_has_kinks_beside_a_narrow_peak():
 @slow
 def test_a_kink_that_cannot_be_followed_spoils_only_derivatives():
     def log_p(u, x):
-        return -lax.fori_loop(0, 1, lambda _, z: jnp.abs(z), (x - u[0] - 0.3) / u[1] + 0.7)
+        return -lax.fori_loop(0, 1, lambda _, z: jnp.abs(z + 0.7), (x - u[0]) / u[1])
 
     model = L(log_p, LINE, [0, 1], SCALED)
     close(ig.metric(model, P([0, 1])), [[1, -0.7], [-0.7, 1.49]], 1e-8)
@@ -141,10 +141,7 @@ def test_a_divergence_between_supports_that_differ():
     gev, p, q = ig.models.get("gev"), P([0, 1, 0]), P([0, 1, -0.3])
     with pytest.raises(ig.DomainError, match="infinite"):
         ig.kl(gev, p, q)
-    first, second = stats.gumbel_r(), stats.genextreme(0.3)
-    close(
-        ig.kl(gev, q, p), second.expect(lambda x: second.logpdf(x) - first.logpdf(x), lb=-5), 1e-7
-    )
+    close(ig.kl(gev, q, p), 0.0974089563392307, 1e-10)  # by mpmath's quadrature
 
 
 def test_densities_and_draws():

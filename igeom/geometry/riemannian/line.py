@@ -103,7 +103,8 @@ class Line(ChainSpace):
             y_error = scatter(jnp.zeros(()), y_changes)[0]
             return jnp.sqrt(size), jnp.nan_to_num(moved, nan=jnp.inf), y_error, status
 
-        places = jnp.r_[found.stations, start + SHARES * (end - start), start, end]
+        stations = jnp.where(length > 0, found.stations, start)
+        places = jnp.r_[stations, start + SHARES * (end - start), start, end]
         speeds, errors, y_errors, statuses = map_rows(
             noise, (places,), places.shape, manifold.row_size()
         )
