@@ -167,7 +167,7 @@ def _is_same(route: Route, choice: Choice, journey: Journey) -> Array:
 
 
 def _through(places: list[Array], times: Any) -> Array:
-    """The nodes of a rival's first chain. It is straight between places; `times` are the inner's."""
+    """A rival's first nodes, straight from place to place. It passes inner places at `times`."""
     nodes = np.linspace(0, 1, _RIVAL_LINKS + 1)
     shares = [np.interp(nodes, [0, *times, 1], row) for row in np.eye(len(places))]
     return matmul(jnp.array(shares).T, jnp.stack(places))
