@@ -7,7 +7,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from igeom.core.batches import COMPILER_OPTIONS  # which also turns float64 on
+from igeom.core.compiling import COMPILER_OPTIONS  # which also turns float64 on
 
 # Tests of numbers run the code that users get. These are about files, words and pictures, and most
 # of their time is compiling, so they do without XLA's optimisation.

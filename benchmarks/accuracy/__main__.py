@@ -13,7 +13,7 @@ import igeom as ig
 from benchmarks.accuracy.cases import CATALOGUE, TEXTBOOK, up
 from benchmarks.accuracy.truth import length, truths
 from benchmarks.harness import heading
-from igeom.core.batches import COMPILER_OPTIONS
+from igeom.core.compiling import COMPILER_OPTIONS
 
 DISTANCES = 12  # for each family of one dimension, since each costs mpmath a quadrature
 # Compiling is most of the time, so by default each family takes one of these in turn.

@@ -7,28 +7,26 @@ turns that row into an exception.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import get_opaque_trace_state
 
 from igeom.core.arrays import common_shape, require_float64
-from igeom.core.errors import DomainError, Status, first_failure, require
+from igeom.core.blocks import Work, check_result_size, in_host_memory, on_one_row, through_blocks
+from igeom.core.compiling import is_eager, run_compiled
+from igeom.core.errors import Status, first_failure, require
 from igeom.numerics.batching import Spread, map_rows, on_each_device, spread_of
-
-MAX_RESULT = 2 * 10**9  # numbers on one device
-# JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
-COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-_UNTRANSFORMED = get_opaque_trace_state()
 
 Kernel = Callable[..., tuple[Any, Array]]
 
 
-class Rows(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rows:
     """An argument of which each row has its own: an array, or a pytree of them.
 
     The last `ndim` axes of each array belong to one row, and the others broadcast. A pytree may
@@ -36,17 +34,17 @@ class Rows(eqx.Module):
     """
 
     value: Any
-    ndim: int | tuple[int, ...] = eqx.field(static=True)
+    ndim: int | tuple[int, ...] = field(metadata={"static": True})
 
     def batch_shapes(self) -> list[tuple[int, ...]]:
         leaves = jax.tree.leaves(self.value)
         ndims = self.ndim if isinstance(self.ndim, tuple) else (self.ndim,) * len(leaves)
         return [np.shape(a)[: np.ndim(a) - ndim] for a, ndim in zip(leaves, ndims, strict=True)]
 
-    def broadcast(self, shape: tuple[int, ...]) -> Any:
+    def broadcast(self, shape: tuple[int, ...], xp: Any = jnp) -> Any:
         leaves, structure = jax.tree.flatten(self.value)
         pairs = zip(leaves, self.batch_shapes(), strict=True)
-        whole = [jnp.broadcast_to(leaf, shape + leaf.shape[len(batch) :]) for leaf, batch in pairs]
+        whole = [xp.broadcast_to(leaf, shape + leaf.shape[len(batch) :]) for leaf, batch in pairs]
         return jax.tree.unflatten(structure, whole)
 
 
@@ -62,10 +60,13 @@ class WithReport(NamedTuple):
     report: Any
 
 
-class _Layout(NamedTuple):
-    row_size: int | Callable[[Any], int]
-    chunk_size: int
-    spread: Spread | None
+class _Job(NamedTuple):
+    kernel: Kernel
+    options: tuple[Any, ...]
+
+    def __call__(self, arguments: dict[int, Any]) -> tuple[Any, Array]:
+        result, status = self.kernel(*map(arguments.get, sorted(arguments)), **dict(self.options))
+        return refuse_unless(status, result)
 
 
 def over_rows(
@@ -73,6 +74,7 @@ def over_rows(
     *arguments: Any,
     row_size: int | Callable[[Any], int] = 1,
     chunk_size: int = 2**30,
+    long_running: bool = False,
     **options: Any,
 ) -> tuple[Any, Array]:
     """`kernel(*arguments, **options)` for each row, and the statuses. A failed row is NaN.
@@ -81,53 +83,47 @@ def over_rows(
         row_size: the entries in the largest array that a row needs; or a hashable function that
             finds them from the first argument of one row.
         chunk_size: the most rows that are computed together.
+        long_running: a row may take longer than compiling, so code is made for this very batch.
         options: hashable values, on which the compiled code may depend.
     """
     require_float64()
-    batched = [a.value for a in arguments if isinstance(a, Rows) and any(a.batch_shapes())]
-    layout = _Layout(row_size, chunk_size, spread_of(batched, 0))
-    # JAX takes options for the compiler only on an outermost jit.
-    compiled = _outermost if get_opaque_trace_state() == _UNTRANSFORMED else _nested
-    return compiled(kernel, tuple(options.items()), layout, arguments)
-
-
-def _over_rows(
-    kernel: Kernel, options: tuple[Any, ...], layout: _Layout, arguments: tuple[Any, ...]
-) -> tuple[Any, Array]:
-    shapes = [shape for a in arguments if isinstance(a, Rows) for shape in a.batch_shapes()]
-    shape = common_shape("the batches", *shapes)
-    own, shared = {}, {}
+    job, own, shared, shapes = _Job(kernel, tuple(options.items())), {}, {}, []
     for i, argument in enumerate(arguments):
-        if isinstance(argument, Rows) and any(argument.batch_shapes()):
-            own[i] = argument.broadcast(shape)
+        if not isinstance(argument, Rows):
+            shared[i] = argument
+        elif any(batches := argument.batch_shapes()):
+            own[i], shapes = argument, shapes + batches
         else:
-            shared[i] = argument.value if isinstance(argument, Rows) else argument
+            shared[i] = argument.value
+    if not own:
+        return on_one_row(job, shared)
 
-    def run(shared: dict[int, Any], own: dict[int, Any]) -> tuple[Any, Array]:
-        result, status = kernel(*map((shared | own).get, range(len(arguments))), **dict(options))
-        return refuse_unless(status, result)
+    shape, work = common_shape("the batches", *shapes), Work(job, row_size, chunk_size)
+    if long_running or not (math.prod(shape) and is_eager() and in_host_memory(arguments)):
+        return run_compiled(_whole_batch, (work, shape, spread_of(own, 0)), shared, own)
+    return through_blocks(work, shared, {i: own[i].broadcast(shape, np) for i in own}, shape)
 
-    if not shape:
-        return run(shared, own)
-    size, spread = layout.row_size, layout.spread
-    if callable(size):
-        one_row = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[len(shape) :], a.dtype), own)
-        size = size((shared | one_row)[0])
+
+def _whole_batch(
+    layout: tuple[Work, tuple[int, ...], Spread | None],
+    shared: dict[int, Any],
+    marked: dict[int, Rows],
+) -> tuple[Any, Array]:
+    """The route inside a caller's own transformation, and on a GPU or several devices."""
+    work, shape, spread = layout
+    own = {i: rows.broadcast(shape) for i, rows in marked.items()}
+    row = jax.tree.map(lambda a: jnp.zeros(a.shape[len(shape) :], a.dtype), own)
+    size = work.size_of(shared | row)
     if spread and shape[0] % spread.devices:
         spread = None  # the sharded axis was broadcast to a later place
 
     def run_all(shared: dict[int, Any], own: dict[int, Any]) -> tuple[Any, Array]:
         here = jax.tree.leaves(own)[0].shape[: len(shape)]
-        results = map_rows(lambda row: run(shared, row), (own,), here, size, layout.chunk_size)
-        if sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(results)) > MAX_RESULT:
-            raise DomainError(f"A result is limited to {MAX_RESULT:.0e} numbers. Work in parts.")
+        results = map_rows(lambda row: work.job(shared | row), (own,), here, size, work.chunk_size)
+        check_result_size(sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(results)))
         return results
 
     return on_each_device(run_all, spread, shared, own)
-
-
-_nested = jax.jit(_over_rows, static_argnums=(0, 1, 2))
-_outermost = jax.jit(_over_rows, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)
 
 
 def refuse_unless(status: Array, found: Any) -> tuple[Any, Array]:

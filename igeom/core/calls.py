@@ -131,15 +131,20 @@ def signed(manifold: Manifold, result: Any) -> Any:
     Means are not marked: to match them in another family is a usual thing to do.
     """
     for node in jax.tree.leaves(result, is_leaf=lambda node: isinstance(node, Point)):
-        if isinstance(node, Point) and not isinstance(node, Mean) and manifold.naming:
+        if isinstance(node, Point) and not isinstance(node, Mean) and _is_named(manifold):
             node.sign(manifold)
     return result
+
+
+def _is_named(manifold: Manifold) -> bool:
+    """The first test spares most calls the making of a `Naming`."""
+    return bool(getattr(manifold, "everyday", None) or manifold.naming)
 
 
 def _check_maker(manifold: Manifold, point: Point) -> None:
     """Two families that name their members may give the same numbers different meanings."""
     maker = point.maker
-    if maker is None or maker is manifold or not manifold.naming:
+    if maker is None or maker is manifold or not _is_named(manifold):
         return
     own, other = jax.tree.leaves(manifold), jax.tree.leaves(maker)
     alike = len({jax.tree.structure(manifold), jax.tree.structure(maker)}) == 1

@@ -14,6 +14,7 @@ from igeom.core.centring import centred
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import locate
+from igeom.core.optimizers import read_solver
 from igeom.core.points import Lagrange, Mean, Natural, Point
 
 
@@ -53,7 +54,7 @@ def solve(
     then no Hessian is formed. Both face the same test, and both differentiate implicitly.
     """
     check_family_points(family, p)
-    check_solver(solver)
+    solver = read_solver(solver)
     if max_steps is not None and not (isinstance(max_steps, Integral) and max_steps > 0):
         raise UsageError(f"max_steps must be a positive integer, not {max_steps!r}.")
     (point, (residual, steps)), status = attempt(_solve, family, p, solver=solver, limit=max_steps)
@@ -94,15 +95,8 @@ def entropy(family: Family, p: Point) -> Array:
 
 def _convert(family: Family, p: Point, kind: type[Point], solver: Any) -> Any:
     check_family_points(family, p)
-    check_solver(solver)
+    solver = read_solver(solver)
     return call(_in_coordinates, family, p, kind=kind, solver=solver)
-
-
-def check_solver(solver: Any) -> None:
-    if solver is not None and not (hasattr(solver, "init") and hasattr(solver, "update")):
-        raise UsageError(
-            f"solver must be None or an optax optimizer, such as optax.lbfgs(), not {solver!r:.80}."
-        )
 
 
 def _solve(family: Family, p: Point, solver: Any, limit: int | None) -> tuple[WithReport, Array]:

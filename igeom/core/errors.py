@@ -184,7 +184,7 @@ _MESSAGES = {
     Status.HIDDEN_KINK: (
         "the density has a kink that moves with the parameters and that igeom cannot follow, so "
         "the metric's derivatives are unknown. Write it with abs, maximum or where, on one "
-        "variable, and outside any loop or lookup."
+        "variable, and outside any loop or lookup. If two kinks coincide here, move them apart."
     ),
     Status.KINK: (
         "the density has a kink that moves with the parameters, so Efron's curvature is infinite."

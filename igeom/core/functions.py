@@ -1,5 +1,6 @@
 """A user's function as a pytree, so that the arrays it uses are arguments of compiled code."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Literal
 
+from igeom.core.compiling import is_eager
 from igeom.core.errors import UsageError
 from igeom.numerics import programs
 
@@ -20,7 +22,12 @@ class Program:
 
     def __init__(self, jaxpr: Any) -> None:
         self.jaxpr = jaxpr
-        self.key = id(self) if _has_hidden_code(jaxpr) else (str(jaxpr), _numbers_in(jaxpr))
+        self.key = id(self) if _has_hidden_code(jaxpr) else self.fingerprint
+
+    @property
+    def fingerprint(self) -> tuple[str, tuple[bytes, ...]]:
+        """Its text without addresses in memory, and the numbers that the text shortens."""
+        return re.sub("0x[0-9a-f]+", "", str(self.jaxpr)), _numbers_in(self.jaxpr)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -29,11 +36,49 @@ class Program:
         return isinstance(other, Program) and self.key == other.key
 
 
+class Source:
+    """What a program was traced from. A program cannot be pickled, so it is traced again.
+
+    All are equal, so that compiled code depends on the program alone.
+    """
+
+    def __init__(self, function: Callable[..., Any], examples: tuple[Any, ...]) -> None:
+        self.function = function
+        self.examples = jax.tree.map(lambda a: np.zeros(np.shape(a), jnp.result_type(a)), examples)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source)
+
+    def program(self, fingerprint: tuple[Any, ...]) -> Program:
+        program = trace(self.function, *self.examples).program
+        if program.fingerprint != fingerprint:
+            raise UsageError(
+                "This family or model cannot be copied or pickled, since its function no longer "
+                "computes what it did when it was given. A variable that it reads has changed: "
+                "bind the value with functools.partial, or as a default argument."
+            )
+        return program
+
+
 class Traced(eqx.Module):
     """A function as it was when traced; changing a variable that it read changes nothing here."""
 
     constants: list[Any]  # the arrays that it closed over, and then those that it held
     program: Program = eqx.field(static=True)
+    source: Source | None = eqx.field(static=True, default=None)
+
+    def __deepcopy__(self, _: Any) -> "Traced":
+        return self  # nothing in it can change
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fingerprint = self.program.fingerprint
+        if self.source is None:
+            raise UsageError("A family or model that was made inside jit cannot be pickled.")
+        self.source.program(fingerprint)  # so that it fails here, and not in a worker
+        return _unpickled, (self.constants, self.source, fingerprint)
 
     def __call__(self, *arguments: Array) -> Array:
         jaxpr = self.program.jaxpr
@@ -42,6 +87,10 @@ class Traced(eqx.Module):
             self.constants[len(jaxpr.constvars) :],
         )
         return jax.core.eval_jaxpr(jaxpr, closed, *held, *arguments)[0]
+
+
+def _unpickled(constants: list[Any], source: Source, fingerprint: tuple[Any, ...]) -> Traced:
+    return Traced(constants, source.program(fingerprint), source)
 
 
 def capture(function: Callable[..., Any], name: str, *examples: Any) -> tuple[Any, tuple[int, ...]]:
@@ -55,6 +104,8 @@ def capture(function: Callable[..., Any], name: str, *examples: Any) -> tuple[An
             f"JAX cannot trace {name}. Write it with jax.numpy in place of numpy or math, "
             "jnp.where in place of `if`, and & or | in place of `and` or `or`."
         ) from error
+    if is_eager():  # otherwise the function may hold tracers, which must not outlive their trace
+        traced = Traced(traced.constants, traced.program, Source(function, examples))
     return traced, traced.program.jaxpr.outvars[0].aval.shape
 
 

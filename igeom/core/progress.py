@@ -1,6 +1,7 @@
 """Progress of long jobs, shown only on a terminal."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,23 +14,39 @@ from jax import Array
 from igeom.core.arrays import is_traced
 from igeom.numerics.batching import Spread, on_each_device, spread_of
 
+_terminal = threading.Lock()
+
 
 def watched() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
 @contextmanager
-def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the amount done so far."""
-    if not watched():
+def progress(
+    label: str, total: float | None, after: float = 0
+) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the amount done so far.
+
+    The bar appears `after` that many seconds, unless a larger job is already showing its own.
+    """
+    if not watched() or not _terminal.acquire(blocking=False):
         yield lambda done: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=total)
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, delay = bar.add_task(label, total=total), threading.Timer(after, bar.start)
+    try:
+        delay.start() if after else bar.start()
         yield lambda done: bar.update(task, completed=done)
+    finally:
+        _terminal.release()
+        delay.cancel()
+        if delay.is_alive():
+            delay.join()
+        if bar.live.is_started:
+            bar.stop()
 
 
 def in_blocks(label: str, job: Callable[..., Any], rows: Any, block: int) -> Any:

@@ -95,7 +95,7 @@ def simulate(
     options: Any = {"generator": generator, "absorb": edges == "absorb", "longest": longest}
 
     def job(starts: Point, keys: Array) -> tuple[WithReport, Array]:
-        return attempt(_path, family, starts, Rows(keys, 1), *shared, chunk_size=1024, **options)
+        return attempt(_path, family, starts, Rows(keys, 1), *shared, long_running=True, **options)
 
     rows = starts, keys
     (points, (stop_time, rejected)), status = (

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.calls import explaining_derivatives
+from igeom.core.compiling import run_compiled
 from igeom.core.domains import Box, read_domain, read_start
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
@@ -109,12 +110,11 @@ def _build(
     domain = read_domain(domain, start)
     family = kind(function, start, domain, jnp.array(int(Status.OK)))
     with explaining_derivatives(family):
-        start, verdict = _examine_start(family)
+        start, verdict = run_compiled(_examine_start, None, family)
     return kind(function, kind.argument_sign * start, domain, verdict)
 
 
-@jax.jit
-def _examine_start(family: Family) -> tuple[Array, Array]:
+def _examine_start(_: None, family: Family) -> tuple[Array, Array]:
     """A start that serves, and its Status. A gradient alone would not show a wrong sign.
 
     Formulas often divide 0 by 0 at a round number, such as the start. It then moves a little.

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned, as_float64, as_numbers, epsilon_of, is_traced, show
-from igeom.core.duality import check_solver
 from igeom.core.errors import DomainError, UsageError
+from igeom.core.optimizers import read_solver
 from igeom.core.points import Mean
 from igeom.families.reweighting import MaxEnt, Problem, reweight
 from igeom.families.table import read_features, read_prior
@@ -43,7 +43,7 @@ def maxent(
         log_prior: the logarithm of the prior, in its place, for weights beyond float64's range.
         solver: an optax optimizer. The default is Newton's method, or L-BFGS past 1,000 columns.
     """
-    check_solver(solver)
+    solver = read_solver(solver)
     epsilon = epsilon_of(list(targets.values()) if isinstance(targets, Mapping) else targets)
     features, targets, errors = _by_name(features, targets, errors)
     target, (numbers, labels) = Mean(targets).value, read_features(features)

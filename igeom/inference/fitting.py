@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned, common_shape, is_traced, split_mask, with_shape
-from igeom.core.batches import Rows, first_row
+from igeom.core.batches import Rows, any_failed, first_row
+from igeom.core.blocks import in_host_memory
 from igeom.core.calls import attempt, check_points, signed
 from igeom.core.errors import Status, UsageError
 from igeom.core.manifold import Manifold
@@ -18,6 +19,8 @@ from igeom.core.points import Parameters, Point
 from igeom.inference import likelihood, matching
 from igeom.inference.distribution import event_shape
 from igeom.inference.estimate import Estimate
+
+_SHORTEST, _LONG = 256, 2**14  # observations; up to the second, padding costs next to nothing
 
 
 def fit(
@@ -35,7 +38,8 @@ def fit(
     event = event_shape(family)
     parts = family.parts_shape if isinstance(family, StatisticalModel) else ()
     data, weights = _observations(data, weights, event, parts)
-    rows: tuple[Any, ...] = Rows(data, 1 + len(event)), Rows(weights, 1 + len(parts))
+    given = Rows(data, 1 + len(event)), Rows(weights, 1 + len(parts))
+    rows: tuple[Any, ...] = given if parts else _padded(*given)
     if isinstance(family, StatisticalModel):
         check_points(family, start := Parameters(family.start) if start is None else start)
         method: Any = likelihood
@@ -45,17 +49,34 @@ def fit(
     else:
         raise UsageError("An exponential family has one maximum at most, so fit takes no start.")
 
-    count = data.shape[-1 - len(event)]
+    count = rows[0].value.shape[-1 - len(event)]
     (estimate, precise), status = attempt(method.fit, family, *rows, cost=count)
-    if not is_traced((estimate, status)) and status.any():
+    if not is_traced((estimate, status)) and any_failed(status):
         index, where = first_row(np.asarray(status) != 0)
-        sample, shares = (row.broadcast(status.shape)[index] for row in rows[:2])
+        sample, shares = (row.broadcast(status.shape)[index] for row in given)
         if family.batch_shape:
             family = jax.tree.map(lambda a: jnp.broadcast_to(a, status.shape)[index], family)
         failure = Status(int(status[index]))
         raise failure.error(where + method.explain(family, sample, shares, failure))
     log_likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
     return signed(family, replace(estimate, log_likelihood=log_likelihood))
+
+
+def _padded(data: Rows, weights: Rows) -> tuple[Rows, Rows]:
+    """Lengthened by observations of no weight, so that samples of many sizes share their code."""
+    if is_traced((data, weights)) or not in_host_memory((data, weights)):
+        return data, weights
+    count, is_batch = weights.value.shape[-1], any(data.batch_shapes() + weights.batch_shapes())
+    length = 1 if is_batch else _SHORTEST
+    while length < count:
+        length *= 4 if length < _LONG and not is_batch else 2
+
+    def pad(rows: Rows) -> Rows:
+        widths = np.zeros((rows.value.ndim, 2), int)
+        widths[len(rows.batch_shapes()[0]), 1] = length - count
+        return Rows(np.pad(np.asarray(rows.value), widths), rows.ndim)
+
+    return pad(data), pad(weights)
 
 
 def _observations(
@@ -69,7 +90,7 @@ def _observations(
     if values.ndim == len(event) or not (count := values.shape[-1 - len(event)]):
         raise UsageError("data must hold at least one observation, along its first axis.")
     shape = (count, *parts)
-    weights = jnp.ones(shape) if weights is None else aligned(weights, data, "weights")
+    weights = np.ones(shape) if weights is None else aligned(weights, data, "weights")
     weights, _ = split_mask(weights, "weights")
     if parts and weights.shape == parts:
         weights = jnp.broadcast_to(weights, shape)

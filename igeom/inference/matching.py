@@ -14,8 +14,10 @@ from igeom.core.member import at_mean
 from igeom.core.points import Mean, Natural, Point
 from igeom.inference.distribution import keeps_digits, observed
 from igeom.inference.estimate import BAD_WEIGHTS, with_errors
+from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import dot
 
+_BLOCK = 2**17  # statistics
 _STALLED = (
     "the solver stalled, which does not show that there is no estimate. Centre and rescale the "
     "data; if the family is your own, make it with a start nearer the answer."
@@ -54,10 +56,20 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
 
 
 def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
+    """A block at a time, so that no array has a row of statistics for every observation."""
+    size = min(len(data), max(1, _BLOCK // len(family.start)))
+    rows = jnp.arange(-(-len(data) // size) * size).reshape(-1, size)
+
+    def about(centre: Array) -> Array:
+        @jax.checkpoint
+        def add(total: Array, rows: Array) -> tuple[Array, None]:
+            t = jax.vmap(observed(family).statistics)(data.at[rows].get(mode="clip"))
+            return total + shares.at[rows].get(mode="fill", fill_value=0) @ (t - centre), None
+
+        return centre + jax.lax.scan(add, jnp.zeros_like(centre), rows)[0]
+
     # The second pass removes the rounding of the first, which could move a mean off the edge.
-    t = jax.vmap(observed(family).statistics)(data)
-    rough = shares @ t
-    return rough + shares @ (t - rough)
+    return about(about(jnp.zeros_like(family.start)))
 
 
 def explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
@@ -68,10 +80,13 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
     if outside.any():
         i = int(jnp.argmax(outside))
         return f"Observation {i}, {show(data[i])}, is outside the family's support."
-    terms = jnp.column_stack(
-        [jax.vmap(observed(family).statistics)(data), jax.vmap(observed(family).log_base)(data)]
-    )
-    if (on_edge := (weights > 0) & ~jnp.isfinite(terms).all(axis=1)).any():
+
+    def is_finite(x: Array) -> Array:
+        known = observed(family)
+        return jnp.isfinite(known.statistics(x)).all() & jnp.isfinite(known.log_base(x))
+
+    inner = map_rows(is_finite, (data,), (len(data),), len(family.start))
+    if (on_edge := (weights > 0) & ~inner).any():
         i = int(jnp.argmax(on_edge))
         return (
             f"Observation {i}, {show(data[i])}, is on the edge of the support, where a statistic "

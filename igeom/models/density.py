@@ -18,6 +18,7 @@ from igeom.core.manifold import Predicate
 from igeom.core.mending import mended
 from igeom.core.model import Model, StatisticalModel
 from igeom.core.rounding import PRECISION, reruns, scatter, within
+from igeom.core.substitutes import LOGARITHMS, SUBSTITUTES
 from igeom.families.supports import Range, as_arguments, axes_for, holds, read_support
 from igeom.models import scores
 from igeom.models.metric import Given
@@ -25,9 +26,11 @@ from igeom.models.tilting import renyi_by_tilting
 from igeom.numerics import rejection
 from igeom.numerics.axes import Axis
 from igeom.numerics.expectations import integrand_of
+from igeom.numerics.exponents import with_logs_expanded
 from igeom.numerics.linalg import EPS
 
 _INSIDE = 1e-100  # how far from an end at 0 a formula with no value there is evaluated
+_INFINITE = 1e300
 
 
 class Density(StatisticalModel):
@@ -92,11 +95,14 @@ class Density(StatisticalModel):
             finite, self.log_density(jnp.where(finite, u, lax.stop_gradient(u)), x), level
         )
         value = jnp.where(finite, level - log_mass, 0)
-        error = scatter(level, reruns(self, self.formula, u, x)) + EPS * jnp.abs(log_mass)
+        copies = reruns(self, self.formula, u, x)
+        # Reruns keep what leaves the range of floats at its end, which tells it from a true limit.
+        out_of_range = inside & jnp.isinf(level) & jnp.any(jnp.abs(copies) < _INFINITE)
+        error = jnp.where(finite, scatter(level, copies) + EPS * jnp.abs(log_mass), 0)
         status = first_failure(
             require(~jnp.isnan(observation).any(), Status.NOT_FINITE),
             require(~(inside & jnp.isnan(level)), Status.OUTSIDE_DOMAIN),
-            within(self, jnp.where(finite, error, 0), PRECISION * (1 + jnp.abs(value))),
+            within(self, jnp.where(out_of_range, jnp.inf, error), PRECISION * (1 + jnp.abs(value))),
         )
         limit = jnp.where(finite, 0, jnp.where(inside, lax.stop_gradient(level), -jnp.inf))
         return WithReport(value, limit), status
@@ -148,7 +154,10 @@ class _OfVector(eqx.Module):
     scalar: bool = eqx.field(static=True)
 
     def __call__(self, x: Array, u: Array) -> Array:
-        value = jnp.asarray(self.log_p(u, *as_arguments(self.log_p, x, self.scalar, 1)), float)
+        def as_written(x: Array, u: Array) -> Array:
+            return jnp.asarray(self.log_p(u, *as_arguments(self.log_p, x, self.scalar, 1)), float)
+
+        value = with_logs_expanded(as_written, x, u, closed={*SUBSTITUTES, *LOGARITHMS})
         if value.size != 1:
             raise UsageError(
                 f"log_p must return one number for one observation, not shape {value.shape}."

@@ -19,11 +19,12 @@ from igeom.core.model import Model
 from igeom.core.rounding import PRECISION, reruns, scatter, within
 from igeom.numerics.expectations import Moments, Quadrature, audit, moments, survey
 from igeom.numerics.knots import displacements
-from igeom.numerics.linalg import EPS, dot, factor, irregular
+from igeom.numerics.linalg import EPS, dot, factor, irregular, not_negative
 
 MOST_ERROR = 1e-7  # of a survey's estimate, which overstates an error a hundredfold or more
 _STEP = 1e-4  # in standard deviations: over this, derivatives are held against differences
 _AGREEMENT = 1e-5
+_JUMP = 3e-3  # a relative change over that step which a smooth derivative does not make
 _SUM_ROUNDING = 1e-11
 _FLAT = 1e-10  # the error allowed in an Efron's curvature that is near 0
 
@@ -155,10 +156,15 @@ def examined(model: Density, u: Array, order: int) -> tuple[Surveyed, Array]:
     last_digits = 16 * EPS * jnp.abs(log_masses[0])
     is_fixed = follows(log_masses, looks.moments.mean @ step, length, slack + last_digits)
     is_followed, g = jnp.array(True), jnp.outer(here.found.spread, here.found.spread)
+    # Two kinks that part over the step were followed as one, and the metric may kink there.
+    kinks = sum(jnp.sum(k.sharp & jnp.isfinite(k.x), axis=1) for k in looks.found.knots)
+    parted = comparable & (kinks[1] > kinks[0])  # type: ignore[index]
     for k in range(order):
         values, slopes = looks.derivatives[:, k], looks.derivatives[:, k + 1]
         size = jnp.maximum(g * length**k, jnp.abs(values[0]))
         is_followed &= follows(values, slopes, size * length + jnp.abs(slopes[0]), slack * size)
+        jump = jnp.abs(slopes[1] - slopes[0])
+        is_followed &= ~parted | jnp.all(jump <= _JUMP * (size * length + jnp.abs(slopes[0])))
 
     has_edge, has_jump = _moving_edges(fixed, u, here.found)
     has_edge &= (here.status != int(Status.OK)) | ~whole
@@ -248,4 +254,4 @@ def efron(model: Density, u: Array) -> tuple[Array, Array]:
     smooth = require(jnp.all(jnp.abs(miss) <= _AGREEMENT * jnp.outer(scale, scale)), Status.KINK)
     error = scatter(value, reruns(model, lambda u: curvature(all_moments(u)), u))
     kept = within(model, error, PRECISION * jnp.abs(value) + _FLAT)
-    return jnp.maximum(value, 0), first_failure(status, smooth, kept)
+    return not_negative(value), first_failure(status, smooth, kept)

@@ -28,11 +28,17 @@ from igeom.core.rounding import PRECISION, reruns, scatter, within
 from igeom.geometry.divergences import renyi_kernel
 from igeom.inference import distribution
 from igeom.models.metric import Given
+from igeom.numerics import programs
 from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import factor, matmul
 
 _FLAT = 1e-10  # the error allowed in an Efron's curvature that is near 0
 _OUTSIDE = int(Status.OUTSIDE_DOMAIN)  # of a u whose point is not finite
+_ODE_SOLVERS = {"diffeqsolve", "_odeint_wrapper"}
+_ROUNDED = (
+    " Or to_point has rounded onto an edge, as a probability does near 1: then give the point in "
+    "natural parameters, such as the log-odds."
+)
 
 
 class _Tangents(NamedTuple):
@@ -98,6 +104,10 @@ class Submanifold(Given):
 
         statuses = self.each(status_of, jax.lax.stop_gradient(self.points(u)))
         return self, first_failure(super().examine(u, order)[1], statuses.max())
+
+    def explain(self, status: Status) -> str:
+        may_be_rounding = status in (Status.OUTSIDE_DOMAIN, Status.NO_ESTIMATE)
+        return super().explain(status) + _ROUNDED * may_be_rounding
 
     def __repr__(self) -> str:
         count = f", for {math.prod(self.parts)} observations" * bool(self.parts)
@@ -247,6 +257,13 @@ def curved(
 
     capture(_Coordinates(checked) if callable(to_point) else to_point, "to_point", start)
     function, shape = capture(_Coordinates(to_point), "to_point", start)
+    called = map(programs.callee_name, programs.every_equation(function.program.jaxpr))
+    if not _ODE_SOLVERS.isdisjoint(called):
+        raise UsageError(
+            "to_point calls diffrax or odeint. igeom reruns it with other rounding errors, which "
+            "their control of steps cannot take. Take fixed Runge-Kutta steps in jax.lax.scan, as "
+            "docs/models.md shows."
+        )
     if shape[-1] != family.dim:
         raise UsageError(
             f"The {family.noun} has dimension {family.dim}, so to_point must give points of shape "

@@ -15,9 +15,10 @@ from jax.tree_util import Partial
 
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.rounding import PRECISION, reruns, scatter, within
+from igeom.models.coinciding import apart
 from igeom.models.scores import MOST_ERROR, Density
 from igeom.numerics.expectations import Moments, Quadrature, audit, moments, survey
-from igeom.numerics.linalg import TINY
+from igeom.numerics.linalg import TINY, not_negative
 
 _NEAR = 1e-4  # a variance of D below which a parabola follows its change with t
 _AT_KL = 1e-7  # an order this near 1 takes KL and its slope
@@ -58,7 +59,7 @@ def _watched(member: _Member, x: Array) -> Array:
 
 
 def renyi_by_tilting(model: Density, u: Array, other: Array, order: Array) -> tuple[Array, Array]:
-    at_kl = jnp.abs(order - 1) < _AT_KL
+    other, at_kl = apart(model, u, other), jnp.abs(order - 1) < _AT_KL
     # The members at t = 0, 1/2, 1 and 1 - order. The last has no mass where p has none.
     powers = jnp.array([[1, 0], [0.5, 0.5], [0, 1], [jnp.maximum(order, TINY), 1 - order]])
     powers = powers.at[3].set(jnp.where(at_kl, 0.5, powers[3]))
@@ -100,7 +101,7 @@ def renyi_by_tilting(model: Density, u: Array, other: Array, order: Array) -> tu
     needed = jnp.array([True, is_near, True, ~at_kl])
     infinite = (order > 1 - _AT_KL) & ((sums.mean[0, 1] > _STRAY) | found.divergent[3] & ~at_kl)
     resolved = (found.error <= MOST_ERROR) & ~found.divergent
-    return jnp.maximum(value, 0), first_failure(
+    return not_negative(value), first_failure(
         require(~found.divergent[:3:2].any(), Status.DIVERGENT),
         require(~infinite, Status.INFINITE),
         require(jnp.all(resolved | ~needed), Status.UNRESOLVED),

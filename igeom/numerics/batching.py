@@ -27,9 +27,7 @@ def map_rows(
     if not shape:
         return function(*rows)
     count = math.prod(shape)
-    # On a CPU, longer chunks of small rows are split among threads at a loss.
-    budget = min(2**15, 512 * row_size) if jax.default_backend() == "cpu" else 2**24
-    chunks = -(-count // max(1, min(chunk_size, budget // row_size)))
+    chunks = -(-count // rows_at_once(row_size, chunk_size))
     flat = jax.tree.map(lambda leaf: leaf.reshape(count, *leaf.shape[len(shape) :]), rows)
     if chunks <= 1:
         results = jax.vmap(function)(*flat)
@@ -50,6 +48,12 @@ def map_rows(
             lambda r: r.swapaxes(0, 1).reshape(chunks * length, *r.shape[2:])[:count], results
         )
     return jax.tree.map(lambda result: result.reshape(shape + result.shape[1:]), results)
+
+
+def rows_at_once(row_size: int, chunk_size: int) -> int:
+    # On a CPU, longer chunks of small rows are split among threads at a loss.
+    budget = min(2**15, 500 * row_size) if jax.default_backend() == "cpu" else 2**24
+    return max(1, min(chunk_size, budget // row_size))
 
 
 class Spread(NamedTuple):

@@ -82,8 +82,7 @@ def survey(channels: Channels, formula: Formula, axes: tuple[Axis, ...]) -> Quad
 
 @jax.jit
 def _survey(channels: Channels, formula: Formula, axes: tuple[Axis, ...]) -> Quadrature:
-    base = jnp.array([_inner_point(axis) for axis in axes])
-    knots = tuple(_knots_on(formula, base, axes, k) for k in range(len(axes)))
+    base, knots = knots_of(formula, axes)
     # Scales are sought on lines through the first knots, where the mass is likeliest to be.
     centre = jnp.array([
         base[k] if axis.discrete else jnp.nan_to_num(found.x[0], posinf=base[k])
@@ -116,8 +115,12 @@ def _inner_point(axis: Axis) -> float:
     return axis.lower + 0.7 if isfinite(axis.lower) else min(axis.upper - 0.7, 0.7)
 
 
-def _knots_on(formula: Formula, base: Array, axes: tuple[Axis, ...], k: int) -> Knots:
-    return find_knots(formula, base, k, axes[k].lower, axes[k].upper, _KNOTS[len(axes)])
+def knots_of(formula: Formula, axes: tuple[Axis, ...]) -> tuple[Array, tuple[Knots, ...]]:
+    """A point inside, and the knots on the line through it along each axis."""
+    base, slots = jnp.array([_inner_point(axis) for axis in axes]), _KNOTS[len(axes)]
+    return base, tuple(
+        find_knots(formula, base, k, axis.lower, axis.upper, slots) for k, axis in enumerate(axes)
+    )
 
 
 def _opening(axes: tuple[Axis, ...], knots: tuple[Knots, ...]) -> tuple[Array, Array, Array]:

@@ -35,13 +35,14 @@ class _Progress(NamedTuple):
 def descend(
     problem: Problem, start: Array, optimizer: Any, max_steps: int, hopeless: Array
 ) -> Attempt:
-    """Run `optimizer` on z = x * scale, in which the curvature at the start is about 1."""
-    import optax
+    """Run `optimizer` on z = x * scale, in which the curvature at the start is about 1.
+
+    Its `update` takes optax's extra arguments.
+    """
 
     def hessian_times(x: Array) -> Callable[[Array], Array]:
         return jax.linearize(jax.grad(problem.f), x)[1]
 
-    optimizer = optax.with_extra_args_support(optimizer)
     scale = operator(hessian_times(start), len(start)).scale
 
     origin, no = Origin(start, scale, jnp.ones(())), jnp.array(False)

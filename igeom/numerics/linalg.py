@@ -44,6 +44,11 @@ def once(values: Any) -> Any:
     return tree.map(lambda v: jnp.where(v, 2, 1) / one > 1 if v.dtype == bool else v / one, values)
 
 
+def not_negative(value: Array) -> Array:
+    """For a value that only rounding takes below 0. `maximum` would halve its derivatives at 0."""
+    return value - lax.stop_gradient(jnp.minimum(value, 0))
+
+
 @custom_jvp
 def root(square: Array) -> Array:
     """The root of a squared length. At 0 its slope is 0, and its second derivative is NaN."""

@@ -15,13 +15,16 @@ _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, 0.2, 5
 
 class Flight(NamedTuple):
     state: Array  # the last that was reached
-    passed: Array  # the states at _MARKS, or the last for those that were not reached
+    passed: Array  # for each of _MARKS, the last state at or before that time
     arrived: Array
     blocked: Array  # whether steps shrank to nothing, as they do at a singularity
 
 
 class _Controller(diffrax.AbstractStepSizeController):
-    """diffrax's own controllers weigh each entry by its size, and cannot be given a metric."""
+    """diffrax's own controllers weigh each entry by its size, and cannot be given a metric.
+
+    Its state is `Flight.passed`, which spares diffrax's interpolation.
+    """
 
     excess: Callable[[Array, Array], Array]
     longest_step: float
@@ -29,11 +32,19 @@ class _Controller(diffrax.AbstractStepSizeController):
     def wrap(self, direction: Any) -> "_Controller":
         return self
 
-    def init(self, terms: Any, t0: Any, *_: Any) -> tuple[Any, tuple[()]]:  # type: ignore[override]
-        return t0 + min(_FIRST_STEP, self.longest_step), ()
+    def init(self, terms: Any, t0: Any, t1: Any, start: Array, *_: Any) -> tuple[Any, Array]:  # type: ignore[override]
+        return t0 + min(_FIRST_STEP, self.longest_step), jnp.stack([start] * len(_MARKS))
 
     def adapt_step_size(  # type: ignore[override]
-        self, t0: Any, t1: Any, _: Any, state: Array, __: Any, error: Array, order: Any, *___: Any
+        self,
+        t0: Any,
+        t1: Any,
+        _: Any,
+        state: Array,
+        __: Any,
+        error: Array,
+        order: Any,
+        passed: Array,
     ) -> tuple[Any, ...]:
         excess = lax.stop_gradient(jnp.nan_to_num(self.excess(state, error), nan=jnp.inf))
         change = jnp.clip(_SAFETY * excess ** (-1 / order), _MOST_SHRINKING, _MOST_GROWTH)
@@ -44,7 +55,9 @@ class _Controller(diffrax.AbstractStepSizeController):
         results = diffrax.RESULTS
         going = (step > _LEAST_STEP) | (time == 1)
         result = results.where(going, results.successful, results.dt_min_reached)
-        return excess <= 1, time, time + step, False, (), result
+        is_earlier = (excess <= 1) & (time <= jnp.array(_MARKS))
+        passed = jnp.where(is_earlier[:, None, None], state, passed)
+        return excess <= 1, time, time + step, False, passed, result
 
 
 def integrate(
@@ -61,13 +74,12 @@ def integrate(
         t1=1.0,
         dt0=None,
         y0=start,
-        saveat=diffrax.SaveAt(subs=[diffrax.SubSaveAt(t1=True), diffrax.SubSaveAt(ts=_MARKS)]),
+        saveat=diffrax.SaveAt(t1=True, controller_state=True),
         stepsize_controller=_Controller(excess, longest_step),
         adjoint=diffrax.ForwardMode(),
         max_steps=MAX_STEPS,
         throw=False,
     )
-    (end,), passed = solution.ys  # type: ignore[misc]
-    passed = jnp.where(jnp.isfinite(passed).all(axis=(1, 2), keepdims=True), passed, end)
+    (end,), passed = solution.ys, solution.controller_state  # type: ignore[misc]
     arrived = solution.result == diffrax.RESULTS.successful
     return Flight(end, passed, arrived, solution.result == diffrax.RESULTS.dt_min_reached)

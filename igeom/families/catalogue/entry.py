@@ -88,7 +88,7 @@ class Entry(Family):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return next((value.shape for value in self._settings().values()), ())
+        return next((getattr(self, f.name).shape for f in fields(self) if "rule" in f.metadata), ())
 
     def health(self) -> Array:
         return require(all_hold(self._rules()), Status.BAD_SETTINGS)

@@ -1,0 +1,75 @@
+"""Compiled code, found by the structure of a call and kept within a budget.
+
+JAX keeps every executable for good. Each takes up to 40 MB and 400 memory maps, and Linux aborts a
+process at 65,530 maps. So the code that was used least recently is let go.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import get_opaque_trace_state, jaxprs_in_params
+
+from igeom.core.progress import progress
+
+# JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
+COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+MAX_OPERATIONS = 400_000  # in all the code that is kept
+_LEAST_OPERATIONS = 500  # what the smallest executable counts for
+_UNTRANSFORMED = get_opaque_trace_state()
+
+
+class _Kept(NamedTuple):
+    key: Any
+    nested: Any
+    outermost: Any  # only this one may pass options to the compiler; the two share their trace
+    operations: int
+
+
+_kept: OrderedDict[Any, _Kept] = OrderedDict()
+_lock = threading.Lock()
+
+
+def is_eager() -> bool:
+    """False inside jit, vmap or a derivative."""
+    return bool(get_opaque_trace_state() == _UNTRANSFORMED)
+
+
+def signature(tree: Any) -> tuple[Any, tuple[Any, ...]]:
+    """All that compiled code depends on: the structure, and the type of each array."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(map(jax.typeof, leaves))
+
+
+def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> Any:
+    """function(static, *arguments), where `static` is hashable and the rest are pytrees."""
+    leaves, structure = jax.tree.flatten(arguments)
+    key = function, static, structure, tuple(map(jax.typeof, leaves))
+    with _lock:
+        if kept := _kept.get(key):
+            _kept.move_to_end(kept.key)
+    if kept:
+        return (kept.outermost if is_eager() else kept.nested)(*leaves)
+
+    def of_leaves(*leaves: Any) -> Any:
+        return function(static, *structure.unflatten(leaves))
+
+    nested, outermost = jax.jit(of_leaves), jax.jit(of_leaves, compiler_options=COMPILER_OPTIONS)
+    with progress("Compiling", None, after=2):
+        result = (outermost if is_eager() else nested)(*leaves)
+    operations = _operations(nested.trace(*leaves).jaxpr.jaxpr, {})
+    with _lock:
+        _kept[key] = _Kept(key, nested, outermost, max(operations, _LEAST_OPERATIONS))
+        while len(_kept) > 1 and sum(k.operations for k in _kept.values()) > MAX_OPERATIONS:
+            _kept.popitem(last=False)
+    return result
+
+
+def _operations(program: Any, counted: dict[int, int]) -> int:
+    """A function counts at each place that calls it, since the compiler copies it there."""
+    if id(program) not in counted:
+        inner = [each for equation in program.eqns for each in jaxprs_in_params(equation.params)]
+        counted[id(program)] = len(program.eqns) + sum(_operations(p, counted) for p in inner)
+    return counted[id(program)]
