@@ -21,7 +21,7 @@ from igeom.numerics.batching import rows_at_once, store
 
 MAX_RESULT = 2 * 10**9  # numbers on one device
 _FEW = 4  # rows that go one by one, through the code of a single call
-_NARROW = 32  # the rows in a chunk of a short batch, which would leave a full chunk mostly empty
+_NARROW, _MOST_NARROW = (32, 128), 3  # a short batch takes up to three chunks of such a width
 _BLOCK = 2**15  # the numbers that a block takes or gives, if it has more than one chunk
 _PAUSE = 0.25  # the seconds after which a block should be back
 
@@ -71,8 +71,7 @@ def through_blocks(
     if count <= _FEW or work.chunk_size == 1:
         parts = _row_by_row(work, shared, rows, count)
     else:
-        width = plan.width if count > 2 * plan.width else min(plan.width, _NARROW)
-        parts = _block_by_block(work, shared, rows, count, width, max(1, plan.rows // width))
+        parts = _block_by_block(work, shared, rows, count, *plan.block_for(count))
     shapes, structure = jax.tree.flatten(plan.result)
     results = [np.empty((count, *each.shape), each.dtype) for each in shapes]
     with progress("Working", count, after=2) as report:
@@ -87,6 +86,13 @@ class _Plan(NamedTuple):
     result: Any  # the shapes of one row's
     width: int  # the rows in a full chunk
     rows: int  # in a block
+
+    def block_for(self, count: int) -> tuple[int, int]:
+        """The rows in a chunk, and the chunks in a block."""
+        for width in _NARROW:
+            if count <= _MOST_NARROW * width and 2 * width <= self.width:
+                return width, _MOST_NARROW
+        return self.width, max(1, self.rows // self.width)
 
 
 @lru_cache(256)
@@ -124,7 +130,7 @@ def _block_by_block(
         block[end - begin : end - begin + width] = array[end - 1]  # to fill the last chunk
         return block.reshape(room, width, *array.shape[1:])
 
-    begin, chunks = 0, 4
+    begin, chunks = 0, _MOST_NARROW
     while begin < count:
         end = min(begin + min(chunks, room) * width, count)
         block, used = jax.tree.map(partial(block_of, begin=begin, end=end), rows), end - begin

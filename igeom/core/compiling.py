@@ -4,10 +4,11 @@ JAX keeps every executable for good. Each takes up to 40 MB and 400 memory maps,
 process at 65,530 maps. So the code that was used least recently is let go.
 """
 
+import itertools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 from jax.extend.core import get_opaque_trace_state, jaxprs_in_params
@@ -16,20 +17,21 @@ from igeom.core.progress import progress
 
 # JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
 COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-MAX_OPERATIONS = 400_000  # in all the code that is kept
-_LEAST_OPERATIONS = 500  # what the smallest executable counts for
+MAX_OPERATIONS = 300_000  # in all the code that is kept: about 1.4 GB
+_LEAST_OPERATIONS = 2000  # what the smallest executable counts for
 _UNTRANSFORMED = get_opaque_trace_state()
 
 
-class _Kept(NamedTuple):
-    key: Any
+@dataclass
+class _Kept:
     nested: Any
     outermost: Any  # only this one may pass options to the compiler; the two share their trace
     operations: int
+    last_use: int
 
 
-_kept: OrderedDict[Any, _Kept] = OrderedDict()
-_lock = threading.Lock()
+_kept: dict[Any, _Kept] = {}
+_lock, _uses = threading.Lock(), itertools.count()
 
 
 def is_eager() -> bool:
@@ -47,10 +49,8 @@ def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> 
     """function(static, *arguments), where `static` is hashable and the rest are pytrees."""
     leaves, structure = jax.tree.flatten(arguments)
     key = function, static, structure, tuple(map(jax.typeof, leaves))
-    with _lock:
-        if kept := _kept.get(key):
-            _kept.move_to_end(kept.key)
-    if kept:
+    if kept := _kept.get(key):
+        kept.last_use = next(_uses)
         return (kept.outermost if is_eager() else kept.nested)(*leaves)
 
     def of_leaves(*leaves: Any) -> Any:
@@ -61,9 +61,9 @@ def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> 
         result = (outermost if is_eager() else nested)(*leaves)
     operations = _operations(nested.trace(*leaves).jaxpr.jaxpr, {})
     with _lock:
-        _kept[key] = _Kept(key, nested, outermost, max(operations, _LEAST_OPERATIONS))
+        _kept[key] = _Kept(nested, outermost, max(operations, _LEAST_OPERATIONS), next(_uses))
         while len(_kept) > 1 and sum(k.operations for k in _kept.values()) > MAX_OPERATIONS:
-            _kept.popitem(last=False)
+            del _kept[min(_kept.items(), key=lambda item: item[1].last_use)[0]]
     return result
 
 

@@ -17,7 +17,7 @@ from igeom.inference.estimate import BAD_WEIGHTS, with_errors
 from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import dot
 
-_BLOCK = 2**17  # statistics
+_BLOCK = 2**19  # statistics
 _STALLED = (
     "the solver stalled, which does not show that there is no estimate. Centre and rescale the "
     "data; if the family is your own, make it with a start nearer the answer."
@@ -57,16 +57,18 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
 
 def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
     """A block at a time, so that no array has a row of statistics for every observation."""
-    size = min(len(data), max(1, _BLOCK // len(family.start)))
-    rows = jnp.arange(-(-len(data) // size) * size).reshape(-1, size)
+    size = min(len(data), max(1, _BLOCK >> len(family.start).bit_length()))
+    spare = -len(data) % size
+    data = jnp.concatenate([data, jnp.repeat(data[:1], spare, axis=0)])
+    blocks = data.reshape(-1, size, *data.shape[1:]), jnp.pad(shares, (0, spare)).reshape(-1, size)
 
     def about(centre: Array) -> Array:
         @jax.checkpoint
-        def add(total: Array, rows: Array) -> tuple[Array, None]:
-            t = jax.vmap(observed(family).statistics)(data.at[rows].get(mode="clip"))
-            return total + shares.at[rows].get(mode="fill", fill_value=0) @ (t - centre), None
+        def add(total: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
+            t = jax.vmap(observed(family).statistics)(block[0])
+            return total + block[1] @ (t - centre), None
 
-        return centre + jax.lax.scan(add, jnp.zeros_like(centre), rows)[0]
+        return centre + jax.lax.scan(add, jnp.zeros_like(centre), blocks)[0]
 
     # The second pass removes the rounding of the first, which could move a mean off the edge.
     return about(about(jnp.zeros_like(family.start)))

@@ -113,3 +113,16 @@ def test_the_centroid_of_time_stamps():
     centre = ig.bregman_centroid(family, family.point(mean=1.7e9 + np.array([0, 8]), sd=3))
     found = family.parameters(centre)
     close([found["mean"] - 1.7e9, found["sd"]], [4, 5], 1e-6)
+
+
+def test_a_divergence_whose_curvature_is_all_at_one_end():
+    """psi = exp(b) (-a)^(-3/2), the classical gas. The value is psi's sag, by mpmath."""
+    family = ig.from_log_partition(lambda t: jnp.exp(t[1]) * (-t[0]) ** -1.5, [-1, 0])
+    p, q, order = [-4.3e-8, -54.3], [-1.65e8, -0.18], mpmath.mpf(0.728)
+
+    def psi(a, b):
+        return mpmath.exp(b) * (-a) ** -1.5
+
+    between = [order * a + (1 - order) * b for a, b in zip(p, q, strict=True)]
+    wanted = (order * psi(*p) + (1 - order) * psi(*q) - psi(*between)) / (1 - order)
+    close(ig.renyi(family, ig.Natural(p), ig.Natural(q), 0.728), float(wanted), 1e-7)

@@ -1,10 +1,12 @@
 """Submanifolds: curved families, regressions and forward models."""
 
+import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.experimental.ode import odeint
 from scipy import optimize, special, stats
 
 import igeom as ig
@@ -153,3 +155,16 @@ def test_a_fit_differentiates_in_its_data():
 def test_bad_input(call, words):
     with pytest.raises(ig.DomainError, match=words):
         call()
+
+
+def test_an_adaptive_ode_solver_is_refused_with_a_remedy():
+    def by_diffrax(u):
+        term, solver = diffrax.ODETerm(lambda t, y, u: -u * y), diffrax.Tsit5()
+        return diffrax.diffeqsolve(term, solver, 0, 1, 0.1, jnp.ones(1), u).ys[0]
+
+    def by_odeint(u):
+        return odeint(lambda y, t, u: -u * y, jnp.ones(1), jnp.arange(2.0), u)[1]
+
+    for solve in by_diffrax, by_odeint:
+        with pytest.raises(ig.UsageError, match="Runge-Kutta"):
+            ig.curved(ig.families.get("poisson"), lambda u, f=solve: ig.Natural(f(u)), [1])

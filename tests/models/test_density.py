@@ -240,3 +240,42 @@ def test_transformations():
 def test_bad_definitions(arguments, words):
     with pytest.raises(ig.UsageError, match=words):
         L(*arguments)
+
+
+@slow
+def test_the_hessian_of_a_divergence_where_points_or_kinks_coincide():
+    """KL between Laplace laws of scales 1 and b is log b + (exp(-|m|) + |m|) / b - 1."""
+    hessian = jax.jit(jax.hessian(lambda u, p: ig.kl(LAPLACE, P(p), P(u))))
+    for location, unit in (0, 1), (3, 1), (0, 1e9), (0, 1e-9):
+        p = np.array([location, unit], float)
+        close(hessian(p, p) * unit**2, np.eye(2), 0, 1e-8)
+        close(hessian(p * [1, 2], p) * unit**2, np.diag([0.5, 0]), 0, 1e-8)
+
+
+@slow
+def test_a_metric_that_kinks_where_two_kinks_meet_has_no_connection():
+    def log_p(u, x):
+        return jnp.log(jnp.exp(-abs(x - u[0])) / 2 + jnp.exp(-abs(x - u[1]) / 2) / 4)
+
+    mixture = L(log_p, LINE, [0, 1])
+    left, right = ig.christoffel(mixture, P([[0, -1e-9], [0, 1e-9]]))
+    assert abs(left - right).max() > 1
+    with pytest.raises(ig.DomainError, match="coincide"):
+        ig.christoffel(mixture, P([0, 0]))
+
+
+def test_a_density_as_printed_overflows_nowhere():
+    pareto = L(lambda u, x: jnp.log(u[0] / x ** (u[0] + 1)), ig.Interval(1), [2], ig.Box(0))
+    shapes = np.array([0.5, 1, 2, 3, 40])
+    close(ig.metric(pareto, P(shapes[:, None])).ravel(), shapes**-2, 1e-9)
+
+
+def test_a_density_that_underflows_is_right_or_refused():
+    def mixed(u, x):
+        return jnp.log(u[0] * jstats.norm.pdf(x, -1) + (1 - u[0]) * jstats.norm.pdf(x, 2))
+
+    found = ig.log_prob(L(mixed, LINE, [0.5], ig.Box(0, 1)), P([0.3]), 50)
+    close(found, np.log(0.7) + stats.norm.logpdf(50, 2))
+    tail = L(lambda u, x: jnp.log(jax.scipy.special.erfc(u[0] * x)), HALF_LINE, [1], ig.Box(0))
+    with pytest.raises(ig.IgeomError, match="loses digits"):
+        ig.log_prob(tail, P([1]), 50)
