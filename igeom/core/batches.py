@@ -87,17 +87,19 @@ def over_rows(
         options: hashable values, on which the compiled code may depend.
     """
     require_float64()
-    job, own, shared, shapes = _Job(kernel, tuple(options.items())), {}, {}, []
+    job: Any = _Job(kernel, tuple(options.items()))
+    own, shared = {}, {}
     for i, argument in enumerate(arguments):
         if not isinstance(argument, Rows):
             shared[i] = argument
-        elif any(batches := argument.batch_shapes()):
-            own[i], shapes = argument, shapes + batches
+        elif any(argument.batch_shapes()):
+            own[i] = argument
         else:
             shared[i] = argument.value
     if not own:
         return on_one_row(job, shared)
 
+    shapes = [shape for rows in own.values() for shape in rows.batch_shapes()]
     shape, work = common_shape("the batches", *shapes), Work(job, row_size, chunk_size)
     if long_running or not (math.prod(shape) and is_eager() and in_host_memory(arguments)):
         return run_compiled(_whole_batch, (work, shape, spread_of(own, 0)), shared, own)

@@ -79,7 +79,8 @@ def through_blocks(
             for result, found in zip(results, part, strict=True):
                 result[begin:end] = found
             report(end)
-    return structure.unflatten(jax.device_put([a.reshape(shape + a.shape[1:]) for a in results]))
+    results = [a.reshape(shape + a.shape[1:]) for a in results]
+    return jax.tree.unflatten(structure, jax.device_put(results))
 
 
 class _Plan(NamedTuple):

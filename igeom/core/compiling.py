@@ -54,7 +54,7 @@ def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> 
         return (kept.outermost if is_eager() else kept.nested)(*leaves)
 
     def of_leaves(*leaves: Any) -> Any:
-        return function(static, *structure.unflatten(leaves))
+        return function(static, *jax.tree.unflatten(structure, leaves))
 
     nested, outermost = jax.jit(of_leaves), jax.jit(of_leaves, compiler_options=COMPILER_OPTIONS)
     with progress("Compiling", None, after=2):

@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import is_traced, show
 from igeom.core.batches import WithReport, first_row
@@ -76,18 +77,18 @@ def to_mean(family: Family, p: Point, *, solver: Any = None) -> Mean:
     return _convert(family, p, Mean, solver)
 
 
-def log_partition(family: Family, p: Point) -> Array:
+def log_partition(family: Family, p: Point) -> Float[Array, "*batch"]:
     """psi = log Z."""
     check_family_points(family, p)
     return call(_log_partition, family, p)
 
 
-def free_energy(family: Family, p: Point) -> Array:
+def free_energy(family: Family, p: Point) -> Float[Array, "*batch"]:
     """F = -log Z."""
     return -log_partition(family, p)
 
 
-def entropy(family: Family, p: Point) -> Array:
+def entropy(family: Family, p: Point) -> Float[Array, "*batch"]:
     """H = lambda . A + log Z, in nats, relative to the family's base measure."""
     check_family_points(family, p)
     return call(_entropy, family, p)

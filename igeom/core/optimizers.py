@@ -1,6 +1,5 @@
 """An optax optimizer as an option of compiled code. Two that were made alike are equal."""
 
-from collections.abc import Hashable
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -49,11 +48,11 @@ class _Itself:
         return isinstance(other, _Itself) and self.value is other.value
 
 
-def _recipe(value: Any, depth: int) -> Hashable:
+def _recipe(value: Any, depth: int) -> Any:
     """optax's own functions count by their code and what they hold. A user's may read a global."""
     if value is None or isinstance(value, bool | int | float | str):
         return type(value), value
-    kind: Hashable
+    kind: Any
     if isinstance(value, tuple | list):
         kind, parts = type(value), list(value)
     elif isinstance(value, dict):

@@ -52,7 +52,7 @@ class Observations(NamedTuple):
     draw: Callable[[Array, Array, int], Array]  # (key, x, count): along the first axis
     draws_differentiate: bool  # the derivative of `draw` in x gives that of an expectation
     # (theta, observation): another pair with the same theta . t - psi, but less cancellation in it
-    recentre: Callable[[Array, Array], tuple[Array, Array]] | None
+    without_cancelling: Callable[[Array, Array], tuple[Array, Array]] | None
     # (data, shares): data whose mean statistics lose fewer digits, and the map back for theta
     centre: Callable[[Array, Array], tuple[Array, Callable[[Array], Array]]]
 
@@ -108,7 +108,7 @@ def observations_of(family: Any) -> Observations | None:
         log_base=_missing("log_base(observation)"),
         draw=_missing("draw(key, x, count)"),
         draws_differentiate=False,
-        recentre=None,
+        without_cancelling=None,
         centre=lambda data, shares: (data, lambda x: x),
     )
     return defaults._replace(**_stated(Observations, family))

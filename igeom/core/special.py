@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, is_traced
 from igeom.core.batches import first_row
@@ -14,7 +15,7 @@ from igeom.numerics.lambert import lambert_w
 _compiled = jax.jit(lambert_w, static_argnums=1)
 
 
-def lambertw(x: Any, branch: int = 0) -> Array:
+def lambertw(x: Any, branch: int = 0) -> Float[Array, "*batch"]:
     """Lambert's W: the real w with w exp(w) = x. It differentiates to any order.
 
     Branch 0 has w >= -1, for x >= -1/e. Branch -1 has w <= -1, for -1/e <= x <= 0.

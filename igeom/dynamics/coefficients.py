@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import as_float64
 from igeom.core.batches import Rows
@@ -24,7 +25,7 @@ def drift(
     strength: Any = 1.0,
     noise: Any = 1.0,
     time: Any = 0.0,
-) -> Array:
+) -> Float[Array, "*batch dim"]:
     """strength g^ij d_j V - noise^2 g^jk Gamma^i_jk / 2.
 
     The potential V is "entropy", None, or a function of a `Mean` and the time. On a model it is
@@ -35,13 +36,13 @@ def drift(
     return call(kernels(family).drift, family, p, Rows(as_float64(time, "time"), 0), drive)
 
 
-def diffusion(family: Manifold, p: Point, *, noise: Any = 1.0) -> Array:
+def diffusion(family: Manifold, p: Point, *, noise: Any = 1.0) -> Float[Array, "*batch dim dim"]:
     """A matrix B with B B^T = noise^2 g^-1."""
     check_points(family, p)
     return call(kernels(family).diffusion, family, p, make_drive(family, None, 0, noise))
 
 
-def onsager(family: Family, p: Point) -> Array:
+def onsager(family: Family, p: Point) -> Float[Array, "*batch dim dim"]:
     """The symmetric L in flux = L @ force: the means move at L @ lambda. It is the covariance."""
     return covariance(family, p)
 
@@ -53,7 +54,7 @@ def stationary_log_density(
     potential: Potential = "entropy",
     strength: Any = 1.0,
     noise: Any = 1.0,
-) -> Array:
+) -> Float[Array, "*batch"]:
     """log(sqrt(det g) exp(2 strength V / noise^2)), with V at time 0.
 
     It is not normalised, and is a stationary law only if its integral is finite.

@@ -16,6 +16,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
 from igeom.core.batches import Rows
@@ -76,7 +77,7 @@ def log_likelihood(
     strength: Any = 1.0,
     *,
     potential: Potential = "entropy",
-) -> Array:
+) -> Float[Array, "*batch"]:
     """The log-density of each series (..., times, dim) given its start, in its coordinates."""
     rate, strength = as_float64(rate, "rate"), as_float64(strength, "strength")
     enforce(

@@ -103,9 +103,12 @@ def observations(factors: Factors) -> Observations | None:
         keyed = zip(parts, jax.random.split(key, len(parts)), each(factors, x), strict=True)
         return join([part.draw(key, x, count) for part, key, (_, x) in keyed], count)
 
-    def recentre(theta: Array, observation: Array) -> tuple[Array, Array]:
+    def without_cancelling(theta: Array, observation: Array) -> tuple[Array, Array]:
         pairs = zip(each(factors, theta), split(observation), strict=True)
-        moved = [part.recentre(t, o) if part.recentre else (t, o) for (_, t), (part, o) in pairs]
+        moved = [
+            part.without_cancelling(t, o) if part.without_cancelling else (t, o)
+            for (_, t), (part, o) in pairs
+        ]
         thetas, pieces = zip(*moved, strict=True)
         return jnp.concatenate(thetas), join(pieces)
 
@@ -124,7 +127,9 @@ def observations(factors: Factors) -> Observations | None:
         log_base=lambda x: jnp.array([part.log_base(x) for part, x in split(x)]).sum(),
         draw=draw,
         draws_differentiate=all(part.draws_differentiate for part in parts),
-        recentre=recentre if any(part.recentre for part in parts) else None,
+        without_cancelling=without_cancelling
+        if any(part.without_cancelling for part in parts)
+        else None,
         centre=centre,
     )
 

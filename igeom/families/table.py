@@ -262,7 +262,7 @@ def _rescale(
 
 @partial(jax.jit, static_argnums=3)
 def _reduced_frame(
-    basis: tables.Basis, origin: Array, scale: Array, dim: int
+    basis: tables.Span, origin: Array, scale: Array, dim: int
 ) -> tuple[Frame, Array]:
     """The frame of the kept columns, whitened if they need it, and the matrix that makes them."""
     forward = jnp.where(basis.collinear, basis.whitener, jnp.diag(basis.kept))

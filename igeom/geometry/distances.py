@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import is_traced
 from igeom.core.batches import Rows, WithReport, any_failed, raise_for
@@ -30,7 +31,7 @@ MAX_PAIRS = 10**8
 _BLOCK = 2000
 
 
-def distance(family: Manifold, p: Point, q: Point) -> Array:
+def distance(family: Manifold, p: Point, q: Point) -> Float[Array, "*batch"]:
     """The length of the shortest path from p to q in the Fisher metric, good to 1e-8."""
     check_points(family, p, q)
     job = partial(attempt, _distance, family, **chunk_for(family, only_length=True))
@@ -41,7 +42,9 @@ def distance(family: Manifold, p: Point, q: Point) -> Array:
     return raise_for_paths(found, status, family, (p, q))
 
 
-def pairwise_distances(family: Manifold, points: Point, others: Point | None = None) -> Array:
+def pairwise_distances(
+    family: Manifold, points: Point, others: Point | None = None
+) -> Float[Array, "n m"]:
     """The matrix of distances from each of a list of `points` to each of `others`, or of them."""
     lists = (points, points if others is None else others)
     check_points(family, *lists)

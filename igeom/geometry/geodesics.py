@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, show
 from igeom.core.batches import Kernel, Rows, WithReport, rows_of
@@ -74,13 +75,15 @@ def exp(family: Manifold, p: Point, v: Any, alpha: float = 0) -> Point:
     )
 
 
-def log(family: Manifold, p: Point, q: Point, alpha: float = 0) -> Array:
+def log(family: Manifold, p: Point, q: Point, alpha: float = 0) -> Float[Array, "*batch dim"]:
     """The velocity at p of the geodesic to q, so that exp(family, p, log(family, p, q)) is q."""
     check_points(family, p, q)
     return _between(_log, family, p, q, alpha=_number(family, alpha))
 
 
-def transport(family: Manifold, p: Point, q: Point, v: Any, alpha: float = 0) -> Array:
+def transport(
+    family: Manifold, p: Point, q: Point, v: Any, alpha: float = 0
+) -> Float[Array, "*batch dim"]:
     """The vector v at p, carried parallel along the geodesic to q."""
     check_points(family, p, q)
     v = tangent(family, v, "v")

@@ -144,8 +144,8 @@ def log_density(family: Any, located: Any, observation: Array) -> tuple[WithRepo
     (theta, psi, errors), part, row = located, observed(family), observation.ravel()
     base = part.log_base(observation)
     inside = jnp.all(jnp.isfinite(row)) & (base > -jnp.inf)
-    if part.recentre:
-        theta, observation = part.recentre(theta, jnp.where(inside, observation, 1))
+    if part.without_cancelling:
+        theta, observation = part.without_cancelling(theta, jnp.where(inside, observation, 1))
         psi = family.potential(theta)
     t, base = jnp.where(inside, part.statistics(observation), 0), jnp.where(inside, base, 0)
     infinite = jnp.isinf(t)

@@ -21,7 +21,7 @@ _VAST = 1e13  # beyond this, a sum over integers is an integral
 _PROBE = 1e-6  # a weightless node this near each end shows which way the integrand slopes
 
 
-class Rule(NamedTuple):
+class QuadratureRule(NamedTuple):
     """Nodes and weights on 0 <= s <= 1. The null rules give 0 on all that the rule resolves."""
 
     nodes: Array
@@ -56,8 +56,8 @@ class Axis(eqx.Module):
     def is_end(self, v: Array) -> Array:
         return jnp.abs(v) == REACH
 
-    def rule(self, low: Array, high: Array) -> Rule:
-        return Rule(*map(jnp.asarray, (*_lobatto(self.size), False)))
+    def rule(self, low: Array, high: Array) -> QuadratureRule:
+        return QuadratureRule(*map(jnp.asarray, (*_lobatto(self.size), False)))
 
     def place(self, low: Array, high: Array, s: Array) -> Place:
         v = low + (high - low) * s
@@ -139,15 +139,17 @@ class IntegerAxis(Axis):
         endless = self.upper - self.lower == inf
         return first, end - first, endless & (jnp.max(jnp.abs(offsets)) > _VAST)
 
-    def rule(self, low: Array, high: Array) -> Rule:
+    def rule(self, low: Array, high: Array) -> QuadratureRule:
         _, count, vast = self.stretch(low, high)
         count, index = jnp.where(vast, _VAST, count), jnp.arange(self.size)
         n = jnp.maximum(count, 1)
-        every = Rule((index + 0.5) / n, (index < count) / n, jnp.zeros((3, self.size)), True)  # type: ignore[arg-type]
+        every = QuadratureRule(
+            (index + 0.5) / n, (index < count) / n, jnp.zeros((3, self.size)), True
+        )  # type: ignore[arg-type]
         if self.listed:
             return every._replace(exact=jnp.array(True))
         sparse = _discrete_lobatto(self.size, jnp.maximum(count, self.size))
-        return Rule(
+        return QuadratureRule(
             *(jnp.where(count <= self.size, *pair) for pair in zip(every, sparse, strict=True))
         )
 
@@ -186,7 +188,7 @@ def _lobatto(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.insert((1 + t) / 2, [1, core - 1], [_PROBE, 1 - _PROBE]), rows[0], rows[-3:]
 
 
-def _discrete_lobatto(size: int, n: Array) -> Rule:
+def _discrete_lobatto(size: int, n: Array) -> QuadratureRule:
     """The rule for a mean over 0 .. n - 1 that interpolates at integers near Lobatto's nodes."""
     core, i = size - 2, np.arange(size - 2)
     spread = np.delete(_lobatto(size)[0], [1, size - 2])
@@ -206,4 +208,4 @@ def _discrete_lobatto(size: int, n: Array) -> Rule:
     rows = jnp.where(jnp.any(rows[0] < 0), jnp.abs(rows[0]) / jnp.abs(rows[0]).sum(), rows)
     probe = jnp.ceil(_PROBE * n)
     nodes = jnp.insert(k, places, jnp.array([probe, n - 1 - probe]))
-    return Rule((nodes + 0.5) / n, rows[0], rows[1:], jnp.array(False))
+    return QuadratureRule((nodes + 0.5) / n, rows[0], rows[1:], jnp.array(False))

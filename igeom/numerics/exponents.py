@@ -42,9 +42,11 @@ class _Expander:
 
     def operate(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
-        if name == "jit" and programs.maker(equation) != "igeom":
-            if programs.callee_name(equation) not in self.closed:
-                return programs.run(programs.callee(equation), operands, self.operate)
+        is_closed = (
+            programs.maker(equation) == "igeom" or programs.callee_name(equation) in self.closed
+        )
+        if name == "jit" and not is_closed:
+            return programs.run(programs.callee(equation), operands, self.operate)
         results = programs.apply(equation, operands)
         carried = any(id(operand) in self.known for operand in operands)
         if len(results) != 1 or jax.typeof(results[0]).dtype != np.float64:

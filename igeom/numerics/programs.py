@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
-Rule = Callable[[JaxprEqn, list[Any]], Sequence[Any]]  # an operation's results, from its operands
+Interpreter = Callable[[JaxprEqn, list[Any]], Sequence[Any]]  # an operation's results
 Runner = Callable[[Any, Sequence[Any]], Sequence[Any]]  # a program's results, from its inputs
 
 _FOLDERS = {
@@ -20,7 +20,7 @@ _FOLDERS = {
 }
 
 
-def run(program: Any, inputs: Sequence[Any], rule: Rule) -> list[Any]:
+def run(program: Any, inputs: Sequence[Any], rule: Interpreter) -> list[Any]:
     """The results of `program`. Operations that they do not depend on are skipped."""
     body = body_of(program)
     values = dict(zip(body.constvars, getattr(program, "consts", ()), strict=True))

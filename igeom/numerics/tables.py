@@ -118,7 +118,7 @@ def clearly_independent(table: Array, used: Array) -> Array:
     return jnp.linalg.eigvalsh(jnp.nan_to_num(spread))[0] > 1e-7
 
 
-class Basis(NamedTuple):
+class Span(NamedTuple):
     """Columns that span a table, up to constants: table = table @ weights + constants."""
 
     kept: Array
@@ -131,7 +131,7 @@ class Basis(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=4)
-def find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Basis:
+def find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Span:
     """By QR with pivoting. `noise` is the rounding in each column's entries.
 
     Each column is taken with an independent error of this size added, which frees it of relations.
@@ -160,4 +160,4 @@ def find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: i
     back = jnp.argsort(order)
     weights, whitener, square = (m[back][:, back] for m in (weights, whitener, square * both))
     collinear = jnp.any(kept & (pivots < 1e-3))
-    return Basis(kept[back], weights, means - means @ weights, spread, whitener, square, collinear)
+    return Span(kept[back], weights, means - means @ weights, spread, whitener, square, collinear)

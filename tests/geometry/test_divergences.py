@@ -1,4 +1,6 @@
 import jax
+import jax.numpy as jnp
+import mpmath
 import mpmath as mp
 import numpy as np
 import pytest

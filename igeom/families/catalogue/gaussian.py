@@ -71,7 +71,7 @@ class Normal(Entry):
     def lowered(self, observation: Array, by: Array) -> Array:
         return observation - by
 
-    def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
+    def without_cancelling(self, x: Array, observation: Array) -> tuple[Array, Array]:
         mean = lax.stop_gradient(-x[0] / (2 * x[1]))
         return self.shifted(Natural, x, mean), self.lowered(observation, mean)
 
@@ -172,7 +172,7 @@ class MultivariateNormal(Quadratic):
         mean, cov = self.to_everyday(x).values()
         return jax.random.multivariate_normal(key, mean, cov, (count,))
 
-    def recentre(self, x: Array, observation: Array) -> tuple[Array, Array]:
+    def without_cancelling(self, x: Array, observation: Array) -> tuple[Array, Array]:
         mean = lax.stop_gradient(self.to_everyday(x)["mean"])
         return self.shifted(Natural, x, mean), observation - mean
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, common_shape, is_traced
 from igeom.core.batches import Rows, over_rows, raise_for
@@ -95,7 +96,7 @@ def endemic_after_halving(structure: Structure, halvings: Array) -> Array:
     return structure.expect(lambda n: (n + 1) ** -halvings)
 
 
-def upscale(S: Any, N: Any, doublings: int) -> Array:
+def upscale(S: Any, N: Any, doublings: int) -> Float[Array, "*batch scales"]:
     """Richness at 1, 2, 4, ... times the area, along a last axis.
 
     Each is that of the community, with twice the individuals, whose half holds the one before.
@@ -103,7 +104,7 @@ def upscale(S: Any, N: Any, doublings: int) -> Array:
     return _rescale(_doubled, S, N, doublings)
 
 
-def downscale(S: Any, N: Any, halvings: int) -> Array:
+def downscale(S: Any, N: Any, halvings: int) -> Float[Array, "*batch scales"]:
     """Richness at 1, 1/2, 1/4, ... of the area, with METE fitted anew at each scale."""
     return _rescale(_halved, S, N, halvings)
 
