@@ -8,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 from igeom.core.errors import IgeomError, UsageError
 
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
+
+_UNTRANSFORMED = get_opaque_trace_state()
 
 
 def require_float64() -> None:
@@ -25,7 +28,13 @@ def require_float64() -> None:
 
 def as_float64(value: Any, name: str) -> Array:
     """`value` as a float64 array of its own. `name` says what it is, should it be refused."""
-    return jnp.asarray(as_numbers(value, name))
+    array = as_numbers(value, name)
+    # jnp.asarray would compile a copy for each new shape.
+    return (
+        jax.device_put(array)
+        if isinstance(array, np.ndarray) and is_eager()
+        else jnp.asarray(array)
+    )
 
 
 def as_numbers(value: Any, name: str, copy: bool = True) -> Any:
@@ -121,6 +130,11 @@ def epsilon_of(value: Any) -> float:
 def is_traced(tree: Any) -> bool:
     """True if `tree` holds a value that jit, vmap or a derivative is tracing."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_eager() -> bool:
+    """False inside jit, vmap or a derivative."""
+    return bool(get_opaque_trace_state() == _UNTRANSFORMED)
 
 
 def common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:

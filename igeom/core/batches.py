@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import common_shape, require_float64
+from igeom.core.arrays import common_shape, is_eager, require_float64
 from igeom.core.blocks import Work, check_result_size, in_host_memory, on_one_row, through_blocks
-from igeom.core.compiling import is_eager, run_compiled
+from igeom.core.compiling import run_compiled
 from igeom.core.errors import Status, first_failure, require
 from igeom.numerics.batching import Spread, map_rows, on_each_device, spread_of
 

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-from jax.extend.core import get_opaque_trace_state, jaxprs_in_params
+from jax.extend.core import jaxprs_in_params
 
+from igeom.core.arrays import is_eager
 from igeom.core.progress import progress
 
 # JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
 COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 MAX_OPERATIONS = 300_000  # in all the code that is kept: about 1.4 GB
 _LEAST_OPERATIONS = 2000  # what the smallest executable counts for
-_UNTRANSFORMED = get_opaque_trace_state()
 
 
 @dataclass
@@ -32,11 +32,6 @@ class _Kept:
 
 _kept: dict[Any, _Kept] = {}
 _lock, _uses = threading.Lock(), itertools.count()
-
-
-def is_eager() -> bool:
-    """False inside jit, vmap or a derivative."""
-    return bool(get_opaque_trace_state() == _UNTRANSFORMED)
 
 
 def signature(tree: Any) -> tuple[Any, tuple[Any, ...]]:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Literal
 
-from igeom.core.compiling import is_eager
+from igeom.core.arrays import is_eager
 from igeom.core.errors import UsageError
 from igeom.numerics import programs
 

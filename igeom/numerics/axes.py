@@ -144,8 +144,8 @@ class IntegerAxis(Axis):
         count, index = jnp.where(vast, _VAST, count), jnp.arange(self.size)
         n = jnp.maximum(count, 1)
         every = QuadratureRule(
-            (index + 0.5) / n, (index < count) / n, jnp.zeros((3, self.size)), True
-        )  # type: ignore[arg-type]
+            (index + 0.5) / n, (index < count) / n, jnp.zeros((3, self.size)), jnp.array(True)
+        )
         if self.listed:
             return every._replace(exact=jnp.array(True))
         sparse = _discrete_lobatto(self.size, jnp.maximum(count, self.size))

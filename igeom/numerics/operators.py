@@ -51,7 +51,8 @@ class Operator(NamedTuple):
         def scaled(z: Array) -> Array:
             return times(z / self.scale) / self.scale
 
-        size = jnp.maximum(jnp.max(jnp.abs(vector / self.scale)), TINY)
+        size = jnp.max(jnp.abs(vector / self.scale))
+        size = jnp.where(size > 0, size, 1)
         target = vector / self.scale / size
         shape = jax.ShapeDtypeStruct(vector.shape, vector.dtype)
         matrix = lineax.FunctionLinearOperator(scaled, shape, lineax.positive_semidefinite_tag)

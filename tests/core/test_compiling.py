@@ -69,7 +69,7 @@ def test_new_lengths_of_data_compile_nothing(compilations):
     for size in 3, 61, 256:
         found = ig.fit(gamma, data := random.gamma(2, size=size))
         close(found.parameters["shape"], stats.gamma.fit(data, floc=0)[0], 1e-7)
-        assert found.size == size
+        assert float(found.size) == size
     assert not compilations
 
 
@@ -77,7 +77,7 @@ def test_many_outcomes_are_counted_in_blocks():
     outcomes = np.random.default_rng(0).integers(0, 40, 30_001)
     categorical = ig.families.get("categorical", k=40)
     for fit in ig.fit, jax.jit(ig.fit):
-        close(fit(categorical, outcomes).parameters["p"], np.bincount(outcomes) / len(outcomes))
+        close(fit(categorical, outcomes).parameters["probs"], np.bincount(outcomes) / len(outcomes))
 
 
 def test_optimizers_that_were_made_alike_share_code(compilations):

@@ -70,7 +70,7 @@ def test_a_family_keeps_the_values_it_was_built_with():
 
 
 def test_the_registry(monkeypatch):
-    monkeypatch.setattr(ig.families.registry, "_CONSTRUCTORS", {})
+    monkeypatch.setattr(ig.families._FAMILIES, "constructors", {})
     ig.families.register(
         "mine", lambda k: ig.from_log_partition(support.dirichlet_psi, np.zeros(k))
     )
