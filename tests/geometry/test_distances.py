@@ -62,6 +62,7 @@ def test_a_users_normal_from_very_near_to_far(family):
 def test_the_sphere_up_to_its_edges():
     p, q = np.random.default_rng(0).dirichlet([0.4] * 3, (2, 16))
     p[:2], q[:2] = [[1 - 2e-9, 1e-9, 1e-9], [0.98, 0.01, 0.01]], [0.01, 0.98, 0.01]
+    p[2], q[2] = [0.9, 1e-6, 0.1 - 1e-6], [0.1, 1e-7, 0.9 - 1e-7]  # all along one edge
     ends = [ig.Natural(np.log(a[:, :2] / a[:, 2:])) for a in (p, q)]
     close(ig.distance(ig.from_table(np.eye(3)[:, :2]), *ends), sphere_distance(p, q), 1e-8)
 

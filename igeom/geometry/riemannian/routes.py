@@ -22,6 +22,7 @@ from igeom.numerics.linalg import matmul, matvec
 _RIVAL_LINKS = 32  # a coarser chain slides back from an edge, which repels it
 _CORNERS = np.array([14, 18]) / _RIVAL_LINKS  # where a way along the edge joins it and leaves it
 _SAME_LENGTH, _SAME_VELOCITY = 1e-6, 1e-3  # relative gaps at which two routes are one
+_BESIDE = 0.05  # the share of a length that a neighbour of a geodesic spends in other directions
 _TRUSTED_LINKS = 128  # from here on, the trend of a route by the edge can be read
 _PINNED_LINKS = 256  # the most for a way along the edge
 _SLACK_LINKS = 8  # by this many links' length, a chain by the edge may yet shorten
@@ -104,7 +105,8 @@ def _try_route(journey: Journey, wanted: Array, far: Array, search: _Search) -> 
     route, chain = refine(
         journey, chain, opening.links, opening.pins, opening.due, search.choice.length, abandon
     )
-    choice = _with_route(search.choice, route, journey)
+    is_idle = opening.pins.any() & _is_beside(route, search.choice, journey)
+    choice = select(is_idle, search.choice, _with_route(search.choice, route, journey))
     return _Search(
         tried=search.tried + 1,
         chain=chain,
@@ -164,6 +166,19 @@ def _is_same(route: Route, choice: Choice, journey: Journey) -> Array:
     return (
         geodesic.resolved & parallel & (jnp.abs(route.energy / geodesic.energy - 1) < _SAME_LENGTH)
     )
+
+
+def _is_beside(pinned: Route, choice: Choice, journey: Journey) -> Array:
+    """Whether a way along the edge is only a longer neighbour of a geodesic that runs near it.
+
+    Its leg from each end to the edge then goes the geodesic's way, or is short.
+    """
+    legs, headings = (
+        matvec(journey.metrics.whitener, lax.stop_gradient(momenta)[:, None])
+        for momenta in (pinned.momenta * _CORNERS[0], choice.geodesic.momenta / choice.length)
+    )
+    wasted = jnp.linalg.norm(legs, axis=1).sum() - jnp.sum(legs * headings)
+    return (pinned.bound >= choice.length) & (wasted < _BESIDE * choice.length)
 
 
 def _through(places: list[Array], times: Any) -> Array:
