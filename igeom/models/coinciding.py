@@ -13,9 +13,11 @@ from jax.tree_util import Partial
 
 from igeom.models.scores import Density
 from igeom.numerics.expectations import knots_of
+from igeom.numerics.knots import Knots, displacements
 from igeom.numerics.linalg import EPS, irregular
 
 _APART = 1024 * EPS  # as a share of a parameter, plus its standard deviation
+_LEAST_JUMP = 1e-6
 _UNFELT = 1e-7  # in nats: the most that the move may change the density at a knot
 
 
@@ -43,16 +45,26 @@ def _apart_in_a_derivative_jvp(primals: Any, tangents: Any) -> tuple[Array, Arra
 def _move(model: Density, u: Array, other: Array) -> Array:
     """0 if no kinks coincide, and NaN if float64 cannot part them by a harmless step."""
     (base, own), (_, others) = (knots_of(Partial(model.formula, v), model.axes) for v in (u, other))
-    places, shared = [], []
-    for k, (axis, a, b) in enumerate(zip(model.axes, own, others, strict=True)):
-        near = jnp.abs(a.x[:, None] - b.x) <= 16 * EPS * jnp.abs(a.x[:, None])
-        coincide = jnp.any(near & b.sharp, axis=1) & a.sharp & jnp.isfinite(a.x)
-        places.append(jnp.tile(base, (len(a.x), 1)).at[:, k].set(a.x))
-        shared.append(coincide & (not axis.discrete))
-    scores = jax.vmap(jax.jacfwd(model.log_density), (None, 0))(other, jnp.concatenate(places))
-    counts = jnp.concatenate(shared)[:, None] & jnp.isfinite(scores)
-    steepness = jnp.max(jnp.where(counts, jnp.abs(scores), 0), axis=0)
-    deviation = jnp.minimum(1 / steepness, 1 + jnp.abs(other).max())
-    step = _APART * irregular(len(u)) * (jnp.abs(other) + deviation)
-    step = jnp.where(jnp.abs(step) @ steepness <= _UNFELT, step, jnp.nan)
-    return jnp.where(jnp.concatenate(shared).any(), step, 0)
+    steepness = jnp.zeros_like(other)
+    for k, (axis, fixed, knots) in enumerate(zip(model.axes, own, others, strict=True)):
+        if not axis.discrete:
+            near = jnp.abs(knots.x[:, None] - fixed.x) <= 16 * EPS * jnp.abs(knots.x[:, None])
+            shared = jnp.any(near & fixed.sharp, axis=1) & knots.sharp & jnp.isfinite(knots.x)
+            slopes = _steepness(model, other, base, k, knots)
+            steepness = jnp.maximum(steepness, jnp.where(shared[:, None], slopes, 0).max(axis=0))
+    # A kink at which the score is 0, as that of |z|^1.5, needs no parting.
+    matters = steepness * (1 + jnp.abs(other).max()) > _LEAST_JUMP
+    step = jnp.where(matters, _APART * irregular(len(u)) * (jnp.abs(other) + 1 / steepness), 0)
+    return jnp.where(jnp.abs(step) @ steepness <= _UNFELT, step, jnp.nan)
+
+
+def _steepness(model: Density, u: Array, base: Array, k: int, knots: Knots) -> Array:
+    """For each knot on axis k, the size of the score beside it, in the parameters that move it."""
+
+    def score(x: Array) -> Array:
+        return jnp.abs(jax.jacfwd(model.log_density)(u, base.at[k].set(x)))
+
+    speeds = jax.jacfwd(lambda u: displacements(Partial(model.formula, u), base, k, knots))(u)
+    gap = 4 * EPS * jnp.abs(knots.x) + 1e-100
+    scores = jax.vmap(jax.vmap(score))(jnp.stack([knots.x - gap, knots.x + gap]))
+    return jnp.where(jnp.isfinite(scores) & (speeds != 0), scores, 0).max(axis=0)

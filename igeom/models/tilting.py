@@ -24,6 +24,7 @@ _NEAR = 1e-4  # a variance of D below which a parabola follows its change with t
 _AT_KL = 1e-7  # an order this near 1 takes KL and its slope
 _SUMS = 2e-14  # the error of a normalizer, in nats, that no rerun shows
 _LEVEL_ROUNDING = 1e-14
+_EVEN = 1e-3
 _STRAY = 1e-16  # mass of p, where q has none, that makes KL infinite
 
 
@@ -42,11 +43,15 @@ def _formulas(member: _Member, x: Array) -> Array:
 def _channels(member: _Member, x: Array) -> Array:
     """D; 1 where only one of p and q has mass; and the log of the member's density."""
     model, u, other, powers, _ = member
-    levels = jnp.array([model.log_density(end, x) for end in (u, other)])
-    difference = levels[1] - levels[0]
-    # Between very near densities that difference is mostly rounding, and the score is not.
-    by_score = jax.jvp(lambda u: model.log_density(u, x), ((u + other) / 2,), (other - u,))[1]
+    at_ends = [
+        jax.jvp(lambda u: model.log_density(u, x), (end,), (other - u,)) for end in (u, other)
+    ]
+    levels, slopes = jnp.array(at_ends).T
+    # Between very near densities the difference is mostly rounding, and the score is not. But the
+    # score must be the same at both ends, or a kink may lie between them.
+    difference, by_score = levels[1] - levels[0], slopes.mean()
     agrees = jnp.abs(by_score - difference) <= _LEVEL_ROUNDING * (1 + jnp.abs(levels[0]))
+    agrees &= jnp.abs(slopes[1] - slopes[0]) <= _EVEN * jnp.abs(by_score)
     shared = jnp.isfinite(difference)
     difference = jnp.where(shared, jnp.where(agrees, by_score, difference), 0)
     level = jnp.sum(jnp.where(powers == 0, 0, powers * levels))

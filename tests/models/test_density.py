@@ -205,7 +205,7 @@ REFUSED = {
     "triangular": (lambda u, x: jnp.log(1 - jnp.abs(x - u[0])), LINE, [0], "support moves"),
     "jump": (lambda u, x: -(x**2) - (x > u[0]) + u[1] * x, LINE, [0.3, 0], "support moves"),
     "counts": (truncated_count, ig.Integers(0), [5.5], "support moves"),
-    "overflow": (lambda u, x: jnp.log(u[0] ** x / gamma(x + 1)), ig.Integers(0), [150], "overflow"),
+    "overflow": (lambda u, x: -jnp.log(jnp.sinh(x + 705) / u[0] ** x), HALF_LINE, [1], "overflow"),
 }
 
 
@@ -268,6 +268,12 @@ def test_a_density_as_printed_overflows_nowhere():
     pareto = L(lambda u, x: jnp.log(u[0] / x ** (u[0] + 1)), ig.Interval(1), [2], ig.Box(0))
     shapes = np.array([0.5, 1, 2, 3, 40])
     close(ig.metric(pareto, P(shapes[:, None])).ravel(), shapes**-2, 1e-9)
+
+
+@slow
+def test_poissons_law_as_printed():
+    poisson = L(lambda u, x: jnp.log(u[0] ** x / gamma(x + 1)), ig.Integers(0), [150])
+    close(ig.metric(poisson, P([150])), [[1 / 150]], 1e-9)
 
 
 def test_a_density_that_underflows_is_right_or_refused():
