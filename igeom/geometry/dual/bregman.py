@@ -118,7 +118,7 @@ def _bregman(
 
     # Both rules could step over a narrow peak of the metric. The direct formula would show one, if
     # it is accurate enough, and the metric at the ends shows one beside a pole.
-    slack = _NORMALIZER * (size + (shifts is None))
+    slack = _NORMALIZER * (1 + size)
     agrees = ~(jnp.abs(remainder - direct) > 4 * direct_error + slack)
     resolved = jnp.abs(remainder - coarse) <= 1e-3 * jnp.abs(remainder)
     resolved &= bends[-2:].max() <= _STEEP_END * bends[:-2].max()
