@@ -75,6 +75,7 @@ def over_rows(
     row_size: int | Callable[[Any], int] = 1,
     chunk_size: int = 2**30,
     long_running: bool = False,
+    in_stages: bool = False,
     **options: Any,
 ) -> tuple[Any, Array]:
     """`kernel(*arguments, **options)` for each row, and the statuses. A failed row is NaN.
@@ -84,6 +85,7 @@ def over_rows(
             finds them from the first argument of one row.
         chunk_size: the most rows that are computed together.
         long_running: a row may take longer than compiling, so code is made for this very batch.
+        in_stages: the kernel's dear steps are calls of their own, so one row need not be compiled.
         options: hashable values, on which the compiled code may depend.
     """
     require_float64()
@@ -97,7 +99,7 @@ def over_rows(
         else:
             shared[i] = argument.value
     if not own:
-        return on_one_row(job, shared)
+        return job(shared) if in_stages and is_eager() else on_one_row(job, shared)
 
     shapes = [shape for rows in own.values() for shape in rows.batch_shapes()]
     shape, work = common_shape("the batches", *shapes), Work(job, row_size, chunk_size)
@@ -128,6 +130,7 @@ def _whole_batch(
     return on_each_device(run_all, spread, shared, own)
 
 
+@jax.jit
 def refuse_unless(status: Array, found: Any) -> tuple[Any, Array]:
     """One row's result, made NaN in value and in every derivative unless it is OK and finite."""
     result = found.result if isinstance(found, WithReport) else found

@@ -1,17 +1,27 @@
 """Calling a kernel on a manifold: checked points, and errors that quote them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from igeom.core.arrays import is_traced
-from igeom.core.batches import Kernel, Rows, any_failed, first_row, over_rows, raise_for, rows_of
-from igeom.core.errors import UNSOLVED, DomainError, IgeomError, UsageError, first_failure
+from igeom.core.batches import (
+    Kernel,
+    Rows,
+    WithReport,
+    any_failed,
+    first_row,
+    over_rows,
+    raise_for,
+    rows_of,
+)
+from igeom.core.errors import UNSOLVED, DomainError, IgeomError, Status, UsageError, first_failure
 from igeom.core.hessian import HessianManifold
 from igeom.core.manifold import Manifold
 from igeom.core.points import Mean, Point
@@ -49,6 +59,17 @@ def attempt(
     with explaining_derivatives(manifold):
         result, status = over_rows(_checked, settings, *rows, row_size=size, job=kernel, **options)
     return signed(manifold, result), status
+
+
+def stage(step: Callable[..., Any], manifold: Manifold, *arguments: Any, **options: Any) -> Any:
+    """As `attempt`, for a step that gives no Status: whatever it computes is passed on as it is."""
+    return attempt(_unjudged, manifold, *arguments, step=step, **options)[0].report
+
+
+def _unjudged(*arguments: Any, step: Callable[..., Any], **options: Any) -> tuple[Any, int]:
+    # JAX would compile the next step apart for a weakly typed result, which a batch never gives.
+    found = jax.tree.map(lambda a: jnp.asarray(a, jnp.result_type(a)), step(*arguments, **options))
+    return WithReport((), found), int(Status.OK)
 
 
 def _checked(manifold: Manifold, *arguments: Any, job: Kernel, **options: Any) -> tuple[Any, Array]:

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -244,6 +245,7 @@ def require(condition: ArrayLike, otherwise: Status) -> Array:
     return jnp.where(condition, int(Status.OK), int(otherwise))
 
 
+@jax.jit
 def first_failure(*statuses: ArrayLike) -> Array:
     """The first of `statuses` that is not OK."""
     combined = jnp.asarray(statuses[-1])

@@ -18,7 +18,9 @@ from igeom.core.frames import working_point
 from igeom.core.manifold import Manifold
 from igeom.core.points import Point
 from igeom.core.progress import in_blocks
+from igeom.geometry.riemannian.bridges import Bridge
 from igeom.geometry.spaces import (
+    bridge_ahead,
     chunk_for,
     detour_error,
     raise_for_paths,
@@ -34,12 +36,18 @@ _BLOCK = 2000
 def distance(family: Manifold, p: Point, q: Point) -> Float[Array, "*batch"]:
     """The length of the shortest path from p to q in the Fisher metric, good to 1e-8."""
     check_points(family, p, q)
-    job = partial(attempt, _distance, family, **chunk_for(family, only_length=True))
+    job = partial(_attempt_distance, family)
     if p.value.shape == q.value.shape and p.value.ndim > 1 and not family.batch_shape:
         found, status = in_blocks("Distances", job, (p, q), _BLOCK)
     else:
         found, status = job(p, q)
     return raise_for_paths(found, status, family, (p, q))
+
+
+def _attempt_distance(family: Manifold, p: Point, q: Point) -> tuple[WithReport, Array]:
+    bridge = bridge_ahead(family, p, q, only_length=True)
+    chunk = {} if bridge else chunk_for(family, only_length=True)
+    return attempt(_distance, family, p, q, bridge, **chunk)
 
 
 def pairwise_distances(
@@ -104,7 +112,7 @@ def _raise_for_pair(family: Manifold, lists: Any, pairs: Any, status: np.ndarray
         ends = (
             type(each)(np.asarray(each.value)[k]) for each, k in zip(lists, (i, j), strict=True)
         )
-        found, again = attempt(_distance, family, *ends)
+        found, again = _attempt_distance(family, *ends)
         if again == int(Status.NO_SHORTEST):
             raise detour_error(words, family, found.report, ())
     raise_for(status[first], lambda _: words)
@@ -121,13 +129,15 @@ def _member(family: Manifold, p: Point) -> tuple[Array, Array]:
     return jnp.zeros(()), first_failure(status, space_of(family).place(working)[1])
 
 
-def _distance(family: Manifold, p: Point, q: Point) -> tuple[WithReport, Array]:
+def _distance(
+    family: Manifold, p: Point, q: Point, bridge: Bridge | None
+) -> tuple[WithReport, Array]:
     family = centred(family, p, q)
     (p, first), (q, second) = working_point(family.frame, p), working_point(family.frame, q)
-    length = space_of(family).length(p, q)
+    length = space_of(family, bridge=bridge).length(p, q)
     return with_detour(length.value, family, length), first_failure(first, second, length.status)
 
 
 def _listed(family: Manifold, pair: Array, lists: tuple[Point, Point]) -> tuple[Array, Array]:
-    found, status = _distance(family, lists[0][pair[0]], lists[1][pair[1]])
+    found, status = _distance(family, lists[0][pair[0]], lists[1][pair[1]], None)
     return found.result, status

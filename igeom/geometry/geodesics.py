@@ -20,7 +20,9 @@ from igeom.core.frames import working_point
 from igeom.core.manifold import Manifold
 from igeom.core.points import Point, working_kind
 from igeom.core.spaces import Space
+from igeom.geometry.riemannian.bridges import Bridge
 from igeom.geometry.spaces import (
+    bridge_ahead,
     chunk_for,
     raise_for_paths,
     space_of,
@@ -103,14 +105,17 @@ def _shots(family: Manifold) -> dict[str, Any]:
 
 
 def _between(kernel: Kernel, family: Manifold, *rows: Any, alpha: float) -> Any:
-    found, status = attempt(kernel, family, *rows, alpha=alpha, **chunk_for(family, alpha))
+    bridge = bridge_ahead(family, rows[0], rows[1], alpha)
+    found, status = attempt(kernel, family, *rows, bridge, alpha=alpha, **chunk_for(family, alpha))
     return raise_for_paths(found, status, family, rows)
 
 
-def _geodesic(family: Manifold, p: Point, q: Point, alpha: float) -> tuple[WithReport, Array]:
+def _geodesic(
+    family: Manifold, p: Point, q: Point, bridge: Bridge | None, alpha: float
+) -> tuple[WithReport, Array]:
     family = centred(family, p, q)
     (p, first), (q, second) = working_point(family.frame, p), working_point(family.frame, q)
-    segment = space_of(family, alpha).segment(p, q)
+    segment = space_of(family, alpha, bridge).segment(p, q)
     shift = family.by if isinstance(family, Centred) else None
     anchors = _Anchors(segment.ends, segment.velocities, shift)
     result = with_detour((segment.length.value, segment.error, anchors), family, segment.length)
@@ -138,9 +143,11 @@ def _exp(family: Manifold, p: Point, v: Array, alpha: float) -> tuple[Point, Arr
     return point, first_failure(given, located, usable, arrived, status)
 
 
-def _log(family: Manifold, p: Point, q: Point, alpha: float) -> tuple[WithReport, Array]:
+def _log(
+    family: Manifold, p: Point, q: Point, bridge: Bridge | None, alpha: float
+) -> tuple[WithReport, Array]:
     family = centred(family, p, q)
-    space = space_of(family, alpha)
+    space = space_of(family, alpha, bridge)
     (start, first), (end, second) = working_point(family.frame, p), working_point(family.frame, q)
     segment = space.heading(start, end)
     vector, usable = _vector(family, space, type(p), segment.ends[0], segment.velocities[0])
@@ -149,10 +156,10 @@ def _log(family: Manifold, p: Point, q: Point, alpha: float) -> tuple[WithReport
 
 
 def _transport(
-    family: Manifold, p: Point, q: Point, v: Array, alpha: float
+    family: Manifold, p: Point, q: Point, v: Array, bridge: Bridge | None, alpha: float
 ) -> tuple[WithReport, Array]:
     family = centred(family, p, q)
-    space = space_of(family, alpha)
+    space = space_of(family, alpha, bridge)
     (start, first), (end, second) = working_point(family.frame, p), working_point(family.frame, q)
     segment = space.heading(start, end)
     velocity, leaves = _velocity(family, space, p, segment.ends[0], v)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from igeom.core.arrays import aligned, as_float64, is_traced
@@ -36,7 +38,7 @@ def call_on_sets(
 ) -> Any:
     """As `call`, for `kernel(family, points, weights, *rows)`. `check` names a bad point."""
     count = set_size(family, points)
-    weights = jnp.ones(count) if weights is None else aligned(weights, points.value, "weights")
+    weights = np.ones(count) if weights is None else aligned(weights, points.value, "weights")
     weights = as_float64(weights, "weights")
     if weights.shape[-1:] != (count,):
         raise UsageError(f"There are {count} points, but weights has shape {weights.shape}.")
@@ -49,6 +51,10 @@ def call_on_sets(
 
 def centred_set(family: Manifold, points: Point, weights: Array) -> tuple[Any, Array, Array]:
     """In a kernel: the family centred among the points, their shares, and a Status."""
+    return centred(family, points), *_shares(weights)
+
+
+@jax.jit
+def _shares(weights: Array) -> tuple[Array, Array]:
     valid = jnp.all(weights >= 0) & (weights.sum() > 0) & (weights.sum() < jnp.inf)
-    shares = weights / weights.sum()
-    return centred(family, points), shares, require(valid, Status.BAD_WEIGHTS)
+    return weights / weights.sum(), require(valid, Status.BAD_WEIGHTS)

@@ -11,21 +11,29 @@ import numpy as np
 from jax import Array, lax
 
 from igeom.core.arrays import is_traced, show
-from igeom.core.batches import WithReport, any_failed, first_row
-from igeom.core.calls import raise_for_points
+from igeom.core.batches import Rows, WithReport, any_failed, first_row, rows_of
+from igeom.core.calls import raise_for_points, stage
+from igeom.core.centring import Centred, centred
 from igeom.core.errors import DomainError, Status, first_failure
 from igeom.core.family import Family
+from igeom.core.frames import working_point
 from igeom.core.manifold import Manifold
 from igeom.core.points import Point, working_kind
 from igeom.core.spaces import Length, Segment, Space
 from igeom.geometry.dual.flat import Flat
+from igeom.geometry.riemannian.bridges import Bridge, build_bridge
 from igeom.geometry.riemannian.connecting import pairs_at_once
 from igeom.geometry.riemannian.line import Line
 from igeom.geometry.riemannian.solved import ChainSpace
 from igeom.numerics.linalg import irregular, norm
 
 
-def space_of(manifold: Manifold, alpha: float = 0) -> Space:
+def space_of(manifold: Manifold, alpha: float = 0.0, bridge: Bridge | None = None) -> Space:
+    """`bridge` is one that `bridge_ahead` has built."""
+    if isinstance(manifold, Centred):  # a space knows only working coordinates
+        manifold = manifold.base
+    if bridge is not None:
+        return ChainSpace(manifold, alpha, bridge)
     if abs(alpha) == 1 and isinstance(manifold, Family):
         return Flat(manifold, alpha)
     if alpha:
@@ -38,10 +46,17 @@ def space_of(manifold: Manifold, alpha: float = 0) -> Space:
     return Line(manifold) if len(manifold.start) == 1 else ChainSpace(manifold)
 
 
+def _one_row(manifold: Manifold) -> Manifold:
+    axes = len(manifold.batch_shape)
+    return jax.tree.map(lambda leaf: leaf[(0,) * axes], manifold) if axes else manifold
+
+
+def by_chains(manifold: Manifold, alpha: float = 0.0) -> bool:
+    return type(space_of(_one_row(manifold), alpha)) is ChainSpace
+
+
 def chunk_for(manifold: Manifold, alpha: float = 0, only_length: bool = False) -> dict[str, Any]:
     """The option of `call` that keeps the rows of an iteration few, where there is one."""
-    if axes := len(manifold.batch_shape):
-        manifold = jax.tree.map(lambda leaf: leaf[(0,) * axes], manifold)
 
     def iterates(manifold: Manifold) -> bool:
         shortcuts = manifold.shortcuts
@@ -49,7 +64,26 @@ def chunk_for(manifold: Manifold, alpha: float = 0, only_length: bool = False) -
             return any(map(iterates, shortcuts.factors))
         return shortcuts.closed_form is None and not (only_length and shortcuts.distance)
 
+    manifold = _one_row(manifold)
     return {"chunk_size": pairs_at_once(manifold.dim)} if alpha or iterates(manifold) else {}
+
+
+def bridge_ahead(
+    manifold: Manifold, p: Point, q: Point, alpha: float = 0.0, only_length: bool = False
+) -> Rows | None:
+    """Where chains join p to q, their bridge, as an argument for the kernel that reads it."""
+    if not by_chains(manifold, alpha) or (only_length and _one_row(manifold).shortcuts.distance):
+        return None
+    ends, located = stage(_ends, manifold, p, q)
+    bridge = build_bridge(manifold, alpha, ends, located, with_velocities=not only_length)
+    return rows_of(bridge, located.ndim)
+
+
+def _ends(manifold: Manifold, p: Point, q: Point) -> tuple[Array, Array]:
+    frame = centred(manifold, p, q).frame
+    (p, first), (q, second) = working_point(frame, p), working_point(frame, q)
+    ends, located = ChainSpace(manifold).ends(p, q)
+    return ends, first_failure(first, second, located)
 
 
 def to_shown(

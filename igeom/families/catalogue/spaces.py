@@ -287,7 +287,7 @@ class HalfPlane(ClosedForm):
         def evaluate(x: Array) -> Evaluation:
             aims = jax.vmap(lambda place: self.aim(x, place, place - x))(places) / x[1]
             value = jnp.where(x[1] > 0, shares @ matvec(aims, aims) / 2, jnp.nan)
-            return Evaluation(value, -shares @ aims / x[1], x[1] * jnp.eye(2), jnp.array(True), ())
+            return Evaluation(value, -shares @ aims / x[1], jnp.array(True), x[1] * jnp.eye(2), ())
 
         mean, found, _ = minimise(evaluate, shares @ places)
         return mean, first_failure(status, require(found, Status.NO_GEODESIC))

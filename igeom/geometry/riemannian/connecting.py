@@ -4,24 +4,19 @@ Near points take a series in their chord. Others take the family's closed-form d
 one, and otherwise the shortest of the routes that routes.py refines.
 """
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 
-from igeom.core.batches import nan_unless_ok
 from igeom.core.connections import Connection
 from igeom.core.errors import DomainError, Status, first_failure, require
 from igeom.core.manifold import Manifold
-from igeom.core.rounding import blurs, lost_digits
+from igeom.core.rounding import Blur, lost_digits
 from igeom.geometry.riemannian.refining import TOLERANCE, Journey, Route, no_route
 from igeom.geometry.riemannian.routes import choose_route
-from igeom.geometry.riemannian.sensitivity import moving_numbers
 from igeom.numerics.batching import select
-from igeom.numerics.forward import by_forward_mode
 from igeom.numerics.linalg import EPS, MAX_INFLATION, TINY, Factor, dot, factor, irregular, matvec
 
 MAX_DIM = {"family": 500, "model": 100}  # a model's node holds all the derivatives of g
@@ -68,13 +63,15 @@ def pairs_at_once(dim: int) -> int:
     return max(1, _CHAIN_ROOM["other"] // room)
 
 
-def connect(with_velocities: bool, connection: Connection, ends: Array, wanted: Array) -> Solved:
-    """The geodesic from ends[0] to ends[1], unless `wanted` is 0."""
+def connect(connection: Connection, ends: Array, wanted: Array, with_velocities: Array) -> Solved:
+    """The geodesic from ends[0] to ends[1]. Both flags are 0 or 1."""
     # The order of the ends is fixed by their values, so a distance is exactly symmetric.
     swap = dot(ends[1] - ends[0], irregular(ends.shape[1])) < 0
     ends = jnp.where(swap, ends[::-1], ends)
     connection, origin = connection.about(ends)
-    route, metrics, verdict, by_series = _route(with_velocities, connection, ends - origin, wanted)
+    route, metrics, verdict, by_series = _route(
+        connection, ends - origin, wanted > 0, with_velocities > 0
+    )
     velocities = jax.vmap(Factor.solve)(metrics, route.momenta)
     return Solved(
         energy=route.energy,
@@ -91,7 +88,7 @@ def connect(with_velocities: bool, connection: Connection, ends: Array, wanted: 
 
 
 def _route(
-    with_velocities: bool, connection: Connection, ends: Array, wanted: Array
+    connection: Connection, ends: Array, wanted: Array, with_velocities: Array
 ) -> tuple[Route, Factor, Array, Array]:
     """The route; the metric at its ends; a Status; and whether it is the series."""
     y, g, turns = connection.along_chord(ends)
@@ -105,7 +102,7 @@ def _route(
     if not connection.has_duals:  # three points cannot show that no feature lies between them
         is_near, is_far = jnp.all(ends[0] == ends[1]), jnp.array(True)
     else:
-        error = series.velocity_error if with_velocities else 10 * series.length_error
+        error = jnp.where(with_velocities, series.velocity_error, 10 * series.length_error)
         strains = whitener @ (g[::2] - g[1]) @ whitener.T
         is_near = error <= TOLERANCE
         is_far = ~(jnp.linalg.norm(strains, axis=(1, 2)).sum() < _EVEN_METRIC)
@@ -114,7 +111,7 @@ def _route(
     if not connection.alpha and connection.manifold.shortcuts.distance:
         route, found = _closed_form(journey, is_near), jnp.array(int(Status.OK))
     else:
-        due = (wanted > 0) & (regular == int(Status.OK)) & ~is_near
+        due = wanted & (regular == int(Status.OK)) & ~is_near
         route, found = _by_chains(journey, y, due, is_far)
     verdict = first_failure(regular, jnp.where(is_near, int(Status.OK), found))
     return select(is_near, series, route), metrics, verdict, is_near
@@ -173,17 +170,18 @@ def _by_chains(journey: Journey, y: Array, wanted: Array, is_far: Array) -> tupl
     ), verdict
 
 
-def judge(manifold: Manifold, found: Solved, with_velocities: bool, ends_solved: bool) -> Array:
+def judge(
+    manifold: Manifold, found: Solved, noise: Blur | None, with_velocities: bool, ends_solved: bool
+) -> Array:
     """The Status of a geodesic, in view of the digits that the formula loses.
 
     Its length rests on either y or the metric, and a velocity on both. An end that was solved for
     is as uncertain as y is there.
     """
     status = found.status(with_velocities)
-    if manifold.keeps_digits:
+    if noise is None:
         return status
     found = lax.stop_gradient(found)
-    noise = blurs(manifold, jnp.vstack([found.end_places, found.inner_places, found.contact]))
     at_ends, inside = slice(0, 2), slice(2, -1)
     length = jnp.sqrt(found.energy)
     of_y, of_g = noise.dual / jnp.where(length > 0, length, jnp.inf), noise.metric
@@ -205,31 +203,3 @@ def judge(manifold: Manifold, found: Solved, with_velocities: bool, ends_solved:
     spoiled = jnp.select([status == int(case) for case in cases], list(cases.values()), swamped)
     status = jnp.where(spoiled, int(lost_digits(manifold)), status)
     return first_failure(*noise.status[at_ends], status, *noise.status[inside])
-
-
-@jax.custom_jvp
-def shortest(manifold: Manifold, ends: Array, wanted: Array) -> Solved:
-    """Levi-Civita's geodesic, of which only the energy is resolved and has a derivative."""
-    return connect(False, manifold.connection(0), ends, wanted)
-
-
-@partial(shortest.defjvp, symbolic_zeros=True)
-def _shortest_jvp(primals: tuple[Manifold, Array, Array], tangents: tuple[Any, ...]) -> Any:
-    (manifold, ends, wanted), (manifold_change, change, _) = primals, tangents
-
-    def solve(manifold: Manifold) -> Solved:
-        return by_forward_mode(partial(connect, True), manifold.connection(0), ends, wanted)
-
-    if (moving := moving_numbers(manifold, manifold_change)) is None:
-        found, slope = solve(manifold), jnp.zeros(())
-    else:
-        found, changed = jax.jvp(
-            lambda values: solve(moving.rebuild(manifold, values)),
-            (moving.values,),
-            (moving.change,),
-        )
-        slope = changed.energy
-    if not isinstance(change, SymbolicZero):  # the first variation of the energy
-        slope += 2 * (dot(found.momenta[1], change[1]) - dot(found.momenta[0], change[0]))
-    slope *= nan_unless_ok(found.status(with_velocities=True))
-    return found, jax.tree.map(jnp.zeros_like, found)._replace(energy=slope)

@@ -20,9 +20,6 @@ from igeom.numerics.roots import reach
 
 
 class Line(ChainSpace):
-    def solved_length(self, ends: Array, status: Array, solved: bool) -> Length:
-        return self.solved_segment(ends, status, solved, steer=False).length
-
     def solved_segment(
         self, ends: Array, status: Array, solved: bool, steer: bool = True
     ) -> Segment:

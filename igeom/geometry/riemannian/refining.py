@@ -38,7 +38,7 @@ class Journey(NamedTuple):
     connection: Connection
     ends: Array
     metrics: Factor  # at both ends
-    with_velocities: bool  # whether they must be resolved too, or only the length
+    with_velocities: Array  # whether they must be resolved too, or only the length
 
 
 class Route(NamedTuple):
@@ -158,10 +158,10 @@ def refine(
 
 def _is_resolved(journey: Journey, before: _Refinement, route: Route, romberg: _Romberg) -> Array:
     resolved = route.length_error <= TOLERANCE / 2
-    if journey.with_velocities:  # rounding grows as links shorten, and may set a floor
-        at_floor = romberg.velocity_change > before.romberg.velocity_change
-        resolved &= route.velocity_error <= TOLERANCE / 2
-        resolved |= at_floor & (route.length_error < _EXACT)
+    # Rounding grows as links shorten, and may set a floor to the velocities' error.
+    at_floor = romberg.velocity_change > before.romberg.velocity_change
+    steered = (route.velocity_error <= TOLERANCE / 2) | (at_floor & (route.length_error < _EXACT))
+    resolved &= steered | ~journey.with_velocities
     return resolved & (before.clock.links >= journey.connection.least_links)
 
 

@@ -1,22 +1,23 @@
 """The space in which geodesics are solved for. A place is the manifold's own coordinate x."""
 
-from functools import partial
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from igeom.core.arrays import is_eager
+from igeom.core.calls import stage
+from igeom.core.compiling import run_compiled
 from igeom.core.connections import Connection
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.manifold import Manifold
 from igeom.core.points import Point
+from igeom.core.rounding import Blur
 from igeom.core.spaces import Length, Segment, Space
-from igeom.geometry.riemannian.connecting import Solved, connect, judge, pairs_at_once, shortest
+from igeom.geometry.riemannian.bridges import Bridge, build_bridge, join, noise_along
+from igeom.geometry.riemannian.connecting import Solved, judge, pairs_at_once
 from igeom.geometry.riemannian.shooting import shoot
-from igeom.numerics.batching import map_rows
 from igeom.numerics.descent import Evaluation, minimise
-from igeom.numerics.forward import by_forward_mode
 from igeom.numerics.linalg import EPS, Factor, matvec, root
 
 _SOLVE_ROUNDING = 16 * EPS  # of coordinates that were solved for, and of their target
@@ -30,6 +31,7 @@ class ChainSpace(Space):
 
     manifold: Manifold
     alpha: float = eqx.field(static=True, default=0.0)
+    bridge: Bridge | None = None  # between the two points that it will be given, if that is built
 
     @property
     def size(self) -> int:
@@ -50,7 +52,7 @@ class ChainSpace(Space):
         return self.manifold.place(p)
 
     def working(self, kind: type[Point], place: Array) -> tuple[Array, Array]:
-        return self.manifold.coordinates(kind, place)
+        return stage(_coordinates, self.manifold, place, kind=kind)
 
     def velocity_of(self, kind: type[Point], place: Array, working: Array, vector: Array) -> Array:
         return vector if self.is_own(kind) else self.metric(place).solve(vector)
@@ -63,6 +65,8 @@ class ChainSpace(Space):
 
     def ends(self, p: Point, q: Point) -> tuple[Array, Array]:
         """Both places, with one solver where the points are of a kind."""
+        if self.bridge is not None:
+            return self.bridge.ends, self.bridge.located
         if type(p) is type(q):
             ends, statuses = jax.vmap(self.place)(type(p)([p.value, q.value]))
             return ends, first_failure(*statuses)
@@ -75,16 +79,12 @@ class ChainSpace(Space):
         if closed_form := self.manifold.shortcuts.distance:
             found = Length(closed_form(*ends), status, jnp.full(self.size, jnp.nan))
         else:
-            found = self.solved_length(ends, status, any(solved))
+            found = self.solved_segment(ends, status, any(solved), steer=False).length
         if all(solved):
             found = found._replace(
                 value=self._by_duals(found.value, ends, q.value - p.value, p.value)
             )
         return found
-
-    def solved_length(self, ends: Array, status: Array, solved: bool) -> Length:
-        found = shortest(self.manifold, ends, (status == int(Status.OK)).astype(float))
-        return _length_of(found, first_failure(status, judge(self.manifold, found, False, solved)))
 
     def _by_duals(self, length: Array, ends: Array, step: Array, y: Array) -> Array:
         """Solving rounds the chord between very near members, but their duals still hold it.
@@ -104,11 +104,11 @@ class ChainSpace(Space):
     def solved_segment(
         self, ends: Array, status: Array, solved: bool, steer: bool = True
     ) -> Segment:
-        wanted = (status == int(Status.OK)).astype(float)
-        found = by_forward_mode(partial(connect, steer), self.connection, ends, wanted)
-        length = _length_of(
-            found, first_failure(status, judge(self.manifold, found, steer, solved))
-        )
+        bridge = self.bridge or build_bridge(self.manifold, self.alpha, ends, status, steer)
+        found = bridge.found
+        status = first_failure(status, judge(self.manifold, found, bridge.noise, steer, solved))
+        contact = jnp.where(status == int(Status.NO_SHORTEST), found.contact, jnp.nan)
+        length = Length(root(found.energy), status, lax.stop_gradient(contact))
         return Segment(length, length.value * found.length_error, ends, found.velocities)
 
     def shoot(self, place: Array, velocity: Array) -> tuple[Array, Array]:
@@ -131,35 +131,54 @@ class ChainSpace(Space):
         return at_end, first_failure(segment.length.status, *statuses)
 
     def places(self, points: Point) -> tuple[Array, Array]:
-        places, statuses = map_rows(self.place, (points,), points.value.shape[:1], self.size**2)
+        places, statuses = stage(_place, self.manifold, points)
         return places, statuses.max()
 
     def mean(self, points: Point, shares: Array) -> tuple[Array, Array]:
         manifold, (places, located) = self.manifold, self.places(points)
-        each = partial(
-            map_rows, shape=shares.shape, row_size=self.size**2, chunk_size=self.pairs_at_once
-        )
 
         def evaluate(x: Array) -> Evaluation:
-            wanted = (manifold.contains(x) & (located == int(Status.OK))).astype(float)
+            whitener, status = stage(_basis, manifold, x, located)
+            found = join(manifold, 0.0, _spokes(x, places, shares), status, with_velocities=True)
+            return Evaluation(*_pull(found, shares, status), whitener, found)
 
-            def to(place: Array, share: Array) -> Solved:
-                ends = jnp.stack([x, jnp.where(share > 0, place, x)])
-                return by_forward_mode(partial(connect, True), self.connection, ends, wanted)
-
-            found = each(to, (places, shares))
-            trusted = jnp.all(jax.vmap(lambda one: one.status(True))(found) == int(Status.OK))
-            value = jnp.where(wanted > 0, shares @ found.energy / 2, jnp.nan)
-            gradient = -shares @ found.momenta[:, 0]
-            return Evaluation(value, gradient, self.metric(x).whitener, trusted, found)
-
-        x, converged, found = minimise(evaluate, shares @ places)
-        # Every path counts for as much of the mean as its own length, so each is judged by theirs.
-        spread = found._replace(energy=jnp.maximum(found.energy, shares @ found.energy))
-        statuses = each(lambda one: judge(manifold, one, True, False), (spread,))
-        return x, first_failure(located, statuses.max(), require(converged, Status.NO_GEODESIC))
+        x, converged, found = minimise(evaluate, shares @ places, on_host=is_eager())
+        noise = noise_along(manifold, found)
+        status = run_compiled(_judge_mean, None, manifold, found, noise, shares, converged)
+        return x, first_failure(located, status)
 
 
-def _length_of(found: Solved, status: Array) -> Length:
-    contact = jnp.where(status == int(Status.NO_SHORTEST), found.contact, jnp.nan)
-    return Length(root(found.energy), status, lax.stop_gradient(contact))
+def _place(manifold: Manifold, p: Point) -> tuple[Array, Array]:
+    return manifold.place(p)
+
+
+def _coordinates(manifold: Manifold, place: Array, kind: type[Point]) -> tuple[Array, Array]:
+    return manifold.coordinates(kind, place)
+
+
+def _basis(manifold: Manifold, x: Array, located: Array) -> tuple[Array, Array]:
+    inside = require(manifold.contains(x), Status.OUTSIDE_DOMAIN)
+    return manifold.factored_metric(x).whitener, first_failure(located, inside)
+
+
+@jax.jit
+def _spokes(x: Array, places: Array, shares: Array) -> Array:
+    """The ends of a geodesic from x to each place that has any weight."""
+    return jax.vmap(lambda place: jnp.stack([x, place]))(jnp.where(shares[:, None] > 0, places, x))
+
+
+@jax.jit
+def _pull(found: Solved, shares: Array, status: Array) -> tuple[Array, Array, Array]:
+    """Half the mean squared distance, its gradient, and whether those can be trusted."""
+    value = jnp.where(status == int(Status.OK), shares @ found.energy / 2, jnp.nan)
+    trusted = jnp.all(found.status(with_velocities=True) == int(Status.OK))
+    return value, -shares @ found.momenta[:, 0], trusted
+
+
+def _judge_mean(
+    _: None, manifold: Manifold, found: Solved, noise: Blur | None, shares: Array, converged: Array
+) -> Array:
+    # Every path counts for as much of the mean as its own length, so each is judged by theirs.
+    spread = found._replace(energy=jnp.maximum(found.energy, shares @ found.energy))
+    statuses = jax.vmap(lambda *path: judge(manifold, *path, True, False))(spread, noise)
+    return first_failure(statuses.max(), require(converged, Status.NO_GEODESIC))
