@@ -60,6 +60,12 @@ def as_numbers(value: Any, name: str, copy: bool = True) -> Any:
     raise UsageError(f"{name} must be real numbers in a regular array, not {value!r:.80}.")
 
 
+def host_array(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty array of floats that a CPU device reads in place, as it does those aligned to 64."""
+    room = np.empty(math.prod(shape) + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+
 def refuse_masked(value: Any, name: str) -> None:
     """Converting a masked array, or a list of them, would bring back what the mask hides."""
     if _has_masked_entries(value):
@@ -70,9 +76,12 @@ def refuse_masked(value: Any, name: str) -> None:
 
 
 def split_mask(value: Any, name: str) -> tuple[Array, np.ndarray | None]:
-    """For a caller that leaves masked entries out: the array with 0 there, and the mask if any."""
+    """For a caller that leaves masked entries out: the array with 0 there, and the mask if any.
+
+    An array with no mask is not copied; see `as_numbers`.
+    """
     if not _has_masked_entries(value):
-        return as_float64(value, name), None
+        return as_numbers(value, name, copy=False), None
     if isinstance(value, np.ndarray):
         return as_float64(np.ma.filled(value, 0), name), np.ma.getmaskarray(value)
     filled = as_float64(jax.tree.map(lambda leaf: np.ma.filled(leaf, 0), value), name)

@@ -60,7 +60,7 @@ class Conjugate(Family):
     @property
     def shortcuts(self) -> Shortcuts:
         """Those that do not take the base's own coordinates."""
-        return self.base.shortcuts._replace(distance=None, factors=())
+        return self.base.shortcuts._replace(distance=None, whitener=None, factors=())
 
     @property
     def observations(self) -> Observations | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
@@ -24,8 +25,9 @@ class Box(eqx.Module):
         self.lower = _bound(lower, -jnp.inf)
         self.upper = _bound(upper, jnp.inf)
         common_shape("the Box's bounds", self.lower.shape, self.upper.shape)
-        ordered = self.lower < self.upper
-        if not is_traced(ordered) and not ordered.all():
+        if not is_traced((self.lower, self.upper)) and not np.all(
+            np.asarray(self.lower) < np.asarray(self.upper)
+        ):
             raise DomainError(f"{self} is empty: each lower bound must be below its upper bound.")
 
     def __call__(self, x: Array) -> Array:

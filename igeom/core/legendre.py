@@ -11,6 +11,7 @@ from igeom.core.domains import Box
 from igeom.core.errors import Status
 from igeom.core.hessian import HessianManifold
 from igeom.numerics.convex import Curvature, Outcome, Problem
+from igeom.numerics.formulas import by_formula
 from igeom.numerics.inversion import invert_gradient
 from igeom.numerics.linalg import Factor, Matrix, Root, factor
 from igeom.numerics.walls import Walls, faces, none_yet
@@ -50,15 +51,17 @@ def invert(
 ) -> tuple[Array, Array, Array, Array]:
     """x, the residual, the number of steps and a Status. See `member.at_gradient`."""
     possible = jnp.all(jnp.isfinite(y)) & family.hints.reaches(y)
-    if start is None:
-        guess = family.hints.guess(jax.lax.stop_gradient(y))
-        start = jnp.where(family.contains(guess), guess, family.start)
     hopeless = ~possible | (family.health() != int(Status.OK))
     solver = family.hints.solver if solver is None else solver
     problem = _problem(family, y, by_newton=solver is None)
-    x, residual, steps, outcome = invert_gradient(
-        problem, start, hopeless, solver, max_steps, fallback
-    )
+    if solver is None and family.hints.guess_is_exact and not family.written_by_user:
+        found = by_formula(problem, family.hints.guess, family.start, hopeless, fallback)
+    else:
+        if start is None:
+            guess = family.hints.guess(jax.lax.stop_gradient(y))
+            start = jnp.where(family.contains(guess), guess, family.start)
+        found = invert_gradient(problem, start, hopeless, solver, max_steps, fallback)
+    x, residual, steps, outcome = found
     statuses = {
         Outcome.SOLVED: Status.OK,
         Outcome.NO_SOLUTION: Status.UNREACHABLE,

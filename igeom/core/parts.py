@@ -22,7 +22,7 @@ class Hints(NamedTuple):
     """For solving grad potential(x) = y. Each only saves work, or refuses sooner."""
 
     guess: Callable[[Array], Array]  # where to start looking for the x that belongs to y
-    guess_is_exact: bool  # and it lies outside the domain where there is no answer
+    guess_is_exact: bool  # so no search is needed; it is outside the domain if there is no answer
     reaches: Callable[[Array], Array]  # False where y is known to lie outside the family
     least_entropy: Callable[[], Array]  # a bound on potential(x) - x . y, for every y inside
     walls: Callable[[], Walls | None]  # planes that bound the domain, where it may not be steep
@@ -34,6 +34,7 @@ class Shortcuts(NamedTuple):
     """For the geometry. Each gives what the general route would, sooner or with more digits."""
 
     distance: Callable[[Array, Array], Array] | None  # in closed form; it must differentiate
+    whitener: Callable[[Array], Array] | None  # a W, perhaps tall, with W^T W the metric's inverse
     closed_form: Space | None  # all of the geometry, where it is that of a sphere or the like
     factors: tuple[Any, ...]  # independent families, whose coordinates are joined in order
     unique_geodesics: bool  # only one joins any two members, as where no curvature is positive
@@ -48,6 +49,7 @@ class Observations(NamedTuple):
 
     event_shape: tuple[int, ...]  # of one observation
     statistics: Callable[[Array], Array]  # t
+    mean_statistics: Callable[[Array, Array], Array] | None  # (data, shares), by a quicker way
     log_base: Callable[[Array], Array]  # log q, which is -inf outside the support
     draw: Callable[[Array, Array, int], Array]  # (key, x, count): along the first axis
     draws_differentiate: bool  # the derivative of `draw` in x gives that of an expectation
@@ -90,6 +92,7 @@ def hints_of(family: Any) -> Hints:
 def shortcuts_of(manifold: Any) -> Shortcuts:
     defaults = Shortcuts(
         distance=None,
+        whitener=None,
         closed_form=None,
         factors=(),
         unique_geodesics=False,
@@ -105,6 +108,7 @@ def observations_of(family: Any) -> Observations | None:
     defaults = Observations(
         event_shape=event_shape,
         statistics=_missing("statistics(observation)"),
+        mean_statistics=None,
         log_base=_missing("log_base(observation)"),
         draw=_missing("draw(key, x, count)"),
         draws_differentiate=False,

@@ -40,7 +40,7 @@ class FromLogPartition(Family):
 
     @property
     def start(self) -> Array:
-        return self.argument_sign * self.given_start
+        return self.given_start if self.argument_sign == 1 else -self.given_start
 
     @property
     def domain(self) -> Predicate | None:
@@ -111,7 +111,7 @@ def _build(
     family = kind(function, start, domain, jnp.array(int(Status.OK)))
     with explaining_derivatives(family):
         start, verdict = run_compiled(_examine_start, None, family)
-    return kind(function, kind.argument_sign * start, domain, verdict)
+    return kind(function, start if kind.argument_sign == 1 else -start, domain, verdict)
 
 
 def _examine_start(_: None, family: Family) -> tuple[Array, Array]:

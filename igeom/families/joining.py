@@ -76,6 +76,7 @@ def shortcuts(factors: Factors, join: Callable[[Factors], Family]) -> Shortcuts:
 
     return Shortcuts(
         distance=None,
+        whitener=None,
         closed_form=None,
         factors=tuple(groups) if len(groups) > 1 else (),
         unique_geodesics=all(f.shortcuts.unique_geodesics or len(f.start) == 1 for f in factors),
@@ -124,6 +125,7 @@ def observations(factors: Factors) -> Observations | None:
     return Observations(
         event_shape=(sum(sizes),),
         statistics=lambda x: jnp.concatenate([part.statistics(x) for part, x in split(x)]),
+        mean_statistics=None,
         log_base=lambda x: jnp.array([part.log_base(x) for part, x in split(x)]).sum(),
         draw=draw,
         draws_differentiate=all(part.draws_differentiate for part in parts),

@@ -21,11 +21,16 @@ class Estimate(eqx.Module):
 
     point: Point  # Natural in a family, and Parameters in a model
     standard_errors: Array  # of the point
-    covariance: Array  # of the point
+    deviations: Array  # rows of independent changes of the point, each of one standard error
     parameters: dict[str, Array]  # the everyday ones, if the family has any
     parameter_errors: dict[str, Array]
     log_likelihood: Array  # NaN where rounding would spoil it alone, as with counts of 1e10
     size: Array  # the number of observations: the sum of their weights
+
+    @property
+    def covariance(self) -> Array:
+        """Of the point."""
+        return self.deviations.mT @ self.deviations
 
     def __repr__(self) -> str:
         symbol = "u" if isinstance(self.point, Parameters) else "theta"
@@ -39,14 +44,14 @@ class Estimate(eqx.Module):
 def with_errors(
     results: Callable[[Array], tuple[Point, dict[str, Array]]],
     x: Array,
-    root: Array,
+    whitener: Array,
     log_likelihood: Array,
     size: Array,
 ) -> Estimate:
-    """`results(x)` is the point and its everyday parameters, and x has covariance root root^T."""
+    """`results(x)` is the point and its everyday parameters, and x has the covariance W^T W."""
     (point, parameters), changes = jax.vmap(
-        lambda column: jax.jvp(results, (x,), (column,)), in_axes=1, out_axes=(None, 0)
-    )(root)
+        lambda row: jax.jvp(results, (x,), (row,)), out_axes=(None, 0)
+    )(whitener)
     errors = jax.tree.map(lambda change: jnp.sqrt(jnp.sum(change**2, axis=0)), changes)
-    covariance = changes[0].value.T @ changes[0].value
-    return Estimate(point, errors[0].value, covariance, parameters, errors[1], log_likelihood, size)
+    deviations = changes[0].value
+    return Estimate(point, errors[0].value, deviations, parameters, errors[1], log_likelihood, size)

@@ -56,7 +56,7 @@ def fit(
     def results(u: Array) -> tuple[Point, dict[str, Array]]:
         return Parameters(u), naming.to_everyday(u) if (naming := model.naming) else {}
 
-    estimate = with_errors(results, u, information.whitener.T, log_likelihoods.sum(), weights.sum())
+    estimate = with_errors(results, u, information.whitener, log_likelihoods.sum(), weights.sum())
     return WithReport(estimate, precise), status
 
 

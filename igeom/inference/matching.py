@@ -10,7 +10,7 @@ from igeom.core.arrays import show
 from igeom.core.batches import WithReport
 from igeom.core.errors import NO_MEMBER, UNSOLVED, Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import at_mean
+from igeom.core.member import Member, at_mean
 from igeom.core.points import Mean, Natural, Point
 from igeom.inference.distribution import keeps_digits, observed
 from igeom.inference.estimate import BAD_WEIGHTS, with_errors
@@ -35,19 +35,18 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
     centred, restore = observed(family).centre(data, shares)
     member = at_mean(family, _mean_statistics(family, centred, shares))
     entropy, entropy_status = member.entropy()
-    hessian, status = member.hessian(), member.point(Natural)[1]
+    status = member.point(Natural)[1]
     if family.written_by_user:
         status = first_failure(status, member.working_metric(of_means=True)[1])
-    # The estimate's covariance is root root^T, the metric in the means over the size.
-    root = hessian.matrix @ hessian.whitener.T if family.given_by_entropy else hessian.whitener.T
-    root /= jnp.sqrt(size)
 
     def results(centred_theta: Array) -> tuple[Point, dict[str, Array]]:
         theta = restore(centred_theta)
         everyday = naming.to_everyday(theta) if (naming := family.naming) else {}
         return family.frame.to_shown(Natural, theta), everyday
 
-    estimate = with_errors(results, member.theta, root, size * (base - entropy), size)
+    estimate = with_errors(
+        results, member.theta, _whitener(member) / jnp.sqrt(size), size * (base - entropy), size
+    )
     precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
     precise &= entropy_status == int(Status.OK)
     return WithReport(estimate, precise), first_failure(
@@ -55,8 +54,19 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
     )
 
 
+def _whitener(member: Member) -> Array:
+    """W, such that W^T W is the covariance of theta's estimate from one observation."""
+    by_entropy, formula = member.family.given_by_entropy, member.family.shortcuts.whitener
+    if formula and not by_entropy:
+        return formula(member.x)
+    hessian = member.hessian()
+    return hessian.whitener @ hessian.matrix if by_entropy else hessian.whitener
+
+
 def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
     """A block at a time, so that no array has a row of statistics for every observation."""
+    if formula := observed(family).mean_statistics:
+        return formula(data, shares)
     size = min(len(data), max(1, _BLOCK >> len(family.start).bit_length()))
     spare = -len(data) % size
     data = jnp.concatenate([data, jnp.repeat(data[:1], spare, axis=0)])

@@ -11,7 +11,7 @@ from igeom.numerics.linalg import EPS, MAX_INFLATION, TINY, dot
 HOPELESS_INFLATION = 0.01 / EPS  # a Newton step then keeps two digits
 _COLLAPSED = 1e-6  # the curvature along a runaway path, as a share of that at its start
 _BEYOND = 1e3  # a slope this many times the curvature is one that no further step can level
-_UNSTEADY = 0.05  # on the way to an edge, each step changes the Hessian by about its own size
+UNSTEADY = 0.05  # on the way to an edge, each step changes the Hessian by about its own size
 _BLURRED = 1e-9  # in standard deviations: rounding of the target that can stop a solver
 _IN_SIGHT = 10  # a residual from which a solver would soon arrive, if nothing stopped it
 _WORSENED = 1e6  # a growth of the inflation that the statistics alone do not explain
@@ -41,12 +41,12 @@ def diagnose(problem: Problem, origin: Origin, end: End, hopeless: Array) -> Arr
     miss = end.miss
     singular = ~(miss.inflation <= MAX_INFLATION)
     # Rounding moves a singular Hessian too, which is no sign of an edge if it was so all along.
-    telling = ~singular | (miss.floor > _UNSTEADY) | (miss.inflation > _WORSENED * origin.inflation)
-    steady = (end.drift < _UNSTEADY) & (miss.inflation < HOPELESS_INFLATION)
+    telling = ~singular | (miss.floor > UNSTEADY) | (miss.inflation > _WORSENED * origin.inflation)
+    steady = (end.drift < UNSTEADY) & (miss.inflation < HOPELESS_INFLATION)
     vanished = end.least_scale <= TINY**0.5  # a variance fell below the range of float64
     blurred = (miss.floor > _BLURRED) & (miss.residual < _IN_SIGHT)
     verdicts = [
-        (hopeless & _borders(problem, end.gradient), Outcome.ON_EDGE),
+        (hopeless & borders(problem, end.gradient), Outcome.ON_EDGE),
         (hopeless | end.refuted, Outcome.NO_SOLUTION),
         (end.out_of_steps, Outcome.UNFINISHED),
         ((miss.acceptable | (vanished & (miss.residual < 1))) & ~steady & telling, Outcome.ON_EDGE),
@@ -75,7 +75,7 @@ def separates(
     return levelled | (did & (shortfall > 0))
 
 
-def _borders(problem: Problem, gradient: Array) -> Array:
+def borders(problem: Problem, gradient: Array) -> Array:
     """True if a few roundings towards a gradient that f does have bring the target in reach."""
     inward = gradient - problem.target
     share = 16 * EPS * jnp.nanmax(jnp.abs(problem.target / inward))

@@ -105,6 +105,13 @@ class Outcomes(Entry):
     def closed_form(self) -> Space:
         return Sphere(self.trials, self.k)
 
+    def whitener(self, x: Array) -> Array:
+        """The inverse covariance is diag(1 / count) + 1 / last count."""
+        log_p = jax.nn.log_softmax(jnp.append(x, 0))
+        rows, columns = jnp.arange(self.k)[:, None], jnp.arange(self.k - 1)
+        sizes = jnp.exp(-log_p / 2) / jnp.sqrt(self.trials)
+        return jnp.where((rows == columns) | (rows == self.k - 1), sizes[:, None], 0)
+
     def reaches(self, y: Array) -> Array:
         return jnp.all(y > 0) & (y.sum() < self.trials)
 
@@ -120,6 +127,10 @@ class Categorical(Outcomes):
 
     def statistics(self, observation: Array) -> Array:
         return (observation == jnp.arange(self.k - 1)).astype(float)
+
+    def mean_statistics(self, data: Array, shares: Array) -> Array:
+        totals = jnp.zeros(self.k).at[data.astype(int)].add(shares, mode="clip")
+        return totals[:-1] / totals.sum()
 
     def log_base(self, observation: Array) -> Array:
         return supported(is_count(observation) & (observation < self.k))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import log, pi
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +14,14 @@ from igeom.core.parameters import POSITIVE, REAL
 from igeom.core.parts import Parameter
 from igeom.core.points import Mean, Natural, Point
 from igeom.families.catalogue.entry import SLACK, Entry, size, supported
+from igeom.families.catalogue.normal_distance import normal_distance
 from igeom.families.catalogue.pathwise import log_gammas
 from igeom.families.catalogue.spaces import HalfPlane
+from igeom.numerics.batching import select
 from igeom.numerics.compensated import compensated_dot
 from igeom.numerics.gamma import log_gamma
+from igeom.numerics.linalg import dot, irregular, matvec
+from igeom.numerics.tables import scatter_matrix
 
 Shift = tuple[Array, Callable[[Array], Array]]
 
@@ -115,7 +120,7 @@ class Quadratic(Entry):
     def matrix_parameter(self) -> Parameter:
         return Parameter(_is_definite, "symmetric and positive definite", (self.d, self.d))
 
-    def triangle(self, matrix: Array) -> Array:
+    def triangle(self, matrix: Any) -> Array:
         return matrix[np.triu_indices(self.d)]
 
     def symmetric(self, entries: Array) -> Array:
@@ -134,9 +139,11 @@ class Quadratic(Entry):
 class MultivariateNormal(Quadratic):
     """t = (x, x x^T), and theta begins with precision @ mean."""
 
+    guess_is_exact = True
+
     @property
     def start(self) -> Array:
-        return jnp.append(jnp.zeros(self.d), self.coefficients(jnp.eye(self.d)))
+        return jnp.asarray(np.append(np.zeros(self.d), self.triangle(-np.eye(self.d) / 2)))
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -154,8 +161,27 @@ class MultivariateNormal(Quadratic):
         mean = y[: self.d]
         return self.from_everyday(mean, self.symmetric(y) - jnp.outer(mean, mean))
 
+    def distance(self, x: Array, other: Array) -> Array:
+        # The order of the ends is fixed by their values, so that it is exactly symmetric.
+        ends = select(dot(other - x, irregular(len(x))) < 0, (other, x), (x, other))
+        return normal_distance(*((end[: self.d], self.precision(end)) for end in ends))
+
+    def whitener(self, x: Array) -> Array:
+        """A unit change of each standardised mean, and then of each variance and covariance."""
+        (i, j), axes = np.triu_indices(self.d), jnp.linalg.cholesky(self.precision(x)).T
+        first, second, scale = axes[i], axes[j], np.where(i == j, 0.5**0.5, 1)[:, None]
+        # The precision changes by scale (first second^T + second first^T), and the mean stays.
+        mean = self.to_everyday(x)["mean"]
+        linear = first * (second @ mean)[:, None] + second * (first @ mean)[:, None]
+        quadratic = -(first[:, i] * second[:, j] + second[:, i] * first[:, j]) / (1 + (i == j))
+        return jnp.block([[axes, jnp.zeros((self.d, len(i)))], [scale * linear, scale * quadratic]])
+
     def statistics(self, observation: Array) -> Array:
         return jnp.append(observation, self.triangle(jnp.outer(observation, observation)))
+
+    def mean_statistics(self, data: Array, shares: Array) -> Array:
+        second = scatter_matrix(data, shares, jnp.zeros(self.d), shards=1)
+        return jnp.append(shares @ data, self.triangle(second))
 
     def log_base(self, observation: Array) -> Array:
         return jnp.zeros(())
@@ -189,7 +215,7 @@ class MultivariateNormal(Quadratic):
         return working.at[: self.d].set(compensated_dot(rows, jnp.append(1, -by)))
 
     def centre(self, data: Array, shares: Array) -> Shift:
-        middle = shares @ data
+        middle = data[0] + matvec((data - data[0]).T, shares)  # exact where a column is constant
         return data - middle, lambda x: x.at[: self.d].add(self.precision(x) @ middle)
 
 
@@ -198,7 +224,7 @@ class Wishart(Quadratic):
 
     @property
     def start(self) -> Array:
-        return jnp.append(0, self.coefficients(jnp.eye(self.d)))
+        return jnp.asarray(np.append(0, self.triangle(-np.eye(self.d) / 2)))
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -261,8 +287,16 @@ def _log_det(matrix: Array) -> Array:
     return _eliminate(matrix, matrix[0])[0]
 
 
+@jax.custom_jvp
 def _inverse(matrix: Array) -> Array:
     return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), jnp.eye(len(matrix)))
+
+
+@_inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Two products, where autodiff would take six triangular solves."""
+    inverse = _inverse(*primals)
+    return inverse, -inverse @ ((tangents[0] + tangents[0].T) / 2) @ inverse
 
 
 def _is_definite(matrix: Array) -> Array:
