@@ -131,12 +131,13 @@ def _block_by_block(
         block[end - begin : end - begin + width] = array[end - 1]  # to fill the last chunk
         return block.reshape(room, width, *array.shape[1:])
 
-    begin, chunks = 0, _MOST_NARROW
+    begin, chunks, is_long = 0, _MOST_NARROW, count > _MOST_NARROW * _NARROW[-1]
     while begin < count:
         end = min(begin + min(chunks, room) * width, count)
         block, used = jax.tree.map(partial(block_of, begin=begin, end=end), rows), end - begin
         started = time.perf_counter()
-        found = _waited_for(run_compiled(_on_block, work.job, shared, block, -(-used // width)))
+        arguments = work.job, shared, block, -(-used // width)
+        found = _waited_for(run_compiled(_on_block, *arguments, long_batch=is_long))
         chunks = math.ceil(used / width * _PAUSE / (time.perf_counter() - started))
         yield begin, end, [a.reshape(room * width, *a.shape[2:])[:used] for a in found]
         begin = end

@@ -16,7 +16,7 @@ from jax.extend.core import jaxprs_in_params
 from igeom.core.arrays import is_eager
 from igeom.core.progress import progress
 
-# JAX 0.10's fusion emitters double the time to compile, and the code runs no faster.
+# JAX 0.10's fusion emitters double the time to compile, which only long batches repay.
 COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 MAX_OPERATIONS = 300_000  # in all the code that is kept: about 1.4 GB
 _LEAST_OPERATIONS = 2000  # what the smallest executable counts for
@@ -40,10 +40,12 @@ def signature(tree: Any) -> tuple[Any, tuple[Any, ...]]:
     return structure, tuple(map(jax.typeof, leaves))
 
 
-def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> Any:
+def run_compiled(
+    function: Callable[..., Any], static: Any, *arguments: Any, long_batch: bool = False
+) -> Any:
     """function(static, *arguments), where `static` is hashable and the rest are pytrees."""
     leaves, structure = jax.tree.flatten(arguments)
-    key = function, static, structure, tuple(map(jax.typeof, leaves))
+    key = function, static, long_batch, structure, tuple(map(jax.typeof, leaves))
     if kept := _kept.get(key):
         kept.last_use = next(_uses)
         return (kept.outermost if is_eager() else kept.nested)(*leaves)
@@ -51,7 +53,8 @@ def run_compiled(function: Callable[..., Any], static: Any, *arguments: Any) -> 
     def of_leaves(*leaves: Any) -> Any:
         return function(static, *jax.tree.unflatten(structure, leaves))
 
-    nested, outermost = jax.jit(of_leaves), jax.jit(of_leaves, compiler_options=COMPILER_OPTIONS)
+    options = {} if long_batch else COMPILER_OPTIONS
+    nested, outermost = jax.jit(of_leaves), jax.jit(of_leaves, compiler_options=options)
     with progress("Compiling", None, after=2):
         result = (outermost if is_eager() else nested)(*leaves)
     operations = _operations(nested.trace(*leaves).jaxpr.jaxpr, {})

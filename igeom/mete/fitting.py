@@ -1,6 +1,5 @@
 """METE fitted to the state variables S, N and E."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -12,18 +11,16 @@ from jax import Array
 from igeom.core.arrays import aligned_together, as_numbers, common_shape, is_traced
 from igeom.core.batches import Kernel, Rows, WithReport, over_rows, raise_for
 from igeom.core.errors import Status, UsageError, first_failure, require
-from igeom.core.member import at_gradient
+from igeom.core.legendre import invert
+from igeom.core.member import Member
 from igeom.core.rules import Rule, all_hold, enforce, quote
 from igeom.mete import models
 from igeom.mete.closed_forms import entropy_of, lambert_depth
 from igeom.mete.results import NEED_ENERGY, Fit
-from igeom.mete.shortcut import Shortcut
-from igeom.numerics.batching import in_any_row
+from igeom.numerics.convex import Derivatives
 
 MODELS = ("mete", "mete-truncated", "mete-logseries", "mete-lambert")
 _SHORT_NAMES = dict(zip(("exact", "truncated", "logseries", "lambert"), MODELS, strict=True))
-
-_LARGE_BATCH = 5000
 
 Fields = dict[str, Array]
 
@@ -87,8 +84,6 @@ def _run(method: Kernel, model: str, S: Any, N: Any, E: Any) -> Fit:
     if not is_traced(state):
         plain = {"E": None} | {name: np.asarray(value)[()] for name, value in state.items()}
         enforce(state_rules(model, **plain), **state)
-    if method is _by_autodiff and model in MODELS[:2] and math.prod(shape) >= _LARGE_BATCH:
-        method = _with_shortcut
     fields, status = over_rows(_fit, Rows(state, 0), row_size=256, method=method, model=model)
     if not is_traced((state, status)):
         raise_for(status, partial(quote, state, shape))
@@ -120,22 +115,24 @@ def _by_autodiff(model: str, S: Array, N: Array, E: Array, excess: Array) -> tup
     return _solve(family, jnp.array([abundance, excess]))
 
 
-def _with_shortcut(model: str, S: Array, N: Array, E: Array, excess: Array) -> tuple[Fields, Array]:
-    """For large batches, which repay its compilation. A chunk that it suits skips the long sums."""
-    family, hopeful = Shortcut(N), (S > 8) & (N > 64)
-    fields, status = quick = _solve(
-        family, jnp.where(hopeful, jnp.array([(N - S) / S, excess]), 1e-3)
-    )
-    exact = family.is_exact(fields["beta"], fields["lambda2"], E if model == "mete" else jnp.inf)
-    suits = hopeful & exact & (status == int(Status.OK))
-    general = jax.lax.cond(
-        in_any_row(~suits), partial(_by_autodiff, model), lambda *_: quick, S, N, E, excess
-    )
-    return jax.tree.map(partial(jnp.where, suits), quick, general)
+class _Summed(models.Mete):
+    """A family at one point, so that all the results there share one sum."""
+
+    there: Derivatives
+
+    def potential(self, x: Array) -> Array:
+        return self.there[0]
+
+    def derivatives(self, x: Array) -> Derivatives:
+        return self.there
 
 
 def _solve(family: models.Mete, y: Array) -> tuple[Fields, Array]:
-    member = at_gradient(family, y, measure=False)  # these sums have no terms that cancel
+    x, residual, steps, status = invert(family, y, None, None, None, None)
+    # These sums have no terms that cancel, so their rounding is not measured.
+    member = Member(
+        family, _Summed(family.derivatives(x)), x, y, status, residual, steps, None, True
+    )
     beta, lambda2 = -member.x
     log_z, _ = member.log_partition()
     entropy, entropy_status = member.entropy()

@@ -21,10 +21,16 @@ from igeom.core.parameters import REAL
 from igeom.core.parts import Parameter
 from igeom.core.points import Natural, Point
 from igeom.core.rules import Rule, all_hold, enforce
-from igeom.mete.closed_forms import log_series_beta
+from igeom.mete.energies import Energies, limited, unlimited
+from igeom.mete.guesses import guess_multipliers
 from igeom.numerics import sampling
-from igeom.numerics.linalg import norm
-from igeom.numerics.special import decay_quantile, log_decay_integral, log_log_series, mean_decay
+from igeom.numerics.convex import Derivatives
+from igeom.numerics.linalg import dot, norm, once
+from igeom.numerics.special import (
+    decay_quantile,
+    log_decay_integral,
+    log_log_series,
+)
 from igeom.numerics.sums import decaying_terms
 
 MAX_N = 9e15  # float64 holds every whole number up to here
@@ -177,9 +183,7 @@ class Truncated(Mete):
         return self.N, jnp.inf
 
     def potential(self, x: Array) -> Array:
-        beta, lambda2 = -x
-        n, weight, peak = decaying_terms(beta, self.N)
-        return jnp.log(jnp.sum(weight / n)) - beta * (peak - self.origin) - jnp.log(lambda2)
+        return self.derivatives(x)[0]
 
     @property
     def domain(self) -> Box | None:
@@ -197,10 +201,33 @@ class Truncated(Mete):
 
     def guess(self, y: Array) -> Array:
         above_one, below_top = y[0] + (self.origin - 1), (self.N - self.origin) - y[0]
-        beta = jnp.where(
-            above_one < below_top, log_series_beta(above_one), -jnp.log1p(1 / below_top)
-        )
-        return -jnp.array([beta, 1 / y[1]])
+        return -guess_multipliers(above_one, below_top, y[1], self.limits[1])
+
+    def derivatives(self, x: Array) -> Derivatives:
+        """As moments, which take a third of the time that autodiff of so long a sum does."""
+        beta, lambda2 = once((-x[0], -x[1]))
+        tilt = self._tilt(lambda2)
+        n, weight, peak, offset = decaying_terms(beta + tilt, self.N)
+        given = self._given_abundance(lambda2, n)
+        shares = once(weight * given.weight)
+        total = shares.sum()
+
+        def mean(values: Array) -> Array:
+            return dot(shares, values) / total
+
+        means = jnp.array([mean(offset), mean(given.mean)])
+        dn, du = offset - means[0], given.mean - means[1]
+        cross, spread = mean(dn * du), mean(du * du + given.variance)
+        hessian = jnp.array([[mean(dn * dn), cross], [cross, spread + given.common**2]])
+        log_z = jnp.log(total) + given.log_scale - tilt * peak - beta * (peak - self.origin)
+        return log_z, means + jnp.array([peak - self.origin, given.common]), hessian
+
+    def _given_abundance(self, lambda2: Array, n: Array) -> Energies:
+        return unlimited(lambda2, n)
+
+    def _tilt(self, lambda2: Array) -> Array:
+        """What is added to beta, where eps is measured from its upper limit."""
+        return jnp.zeros(())
 
 
 class Exact(Truncated):
@@ -212,20 +239,11 @@ class Exact(Truncated):
     def limits(self) -> tuple[Any, Any]:
         return self.N, self.E
 
-    def potential(self, x: Array) -> Array:
-        beta, lambda2 = -x
-        width = self.E - 1
-        # With lambda2 < 0 the mass lies at eps = E, and eps is measured down from there.
-        steepness = jnp.where(lambda2 < 0, -lambda2, lambda2) * width
-        tilt = jnp.where(lambda2 < 0, lambda2 * width, 0)
-        n, weight, peak = decaying_terms(beta + tilt, self.N)
+    def _given_abundance(self, lambda2: Array, n: Array) -> Energies:
+        return limited(lambda2, n, self.E - 1)
 
-        # The integral over eps is width * (1 - exp(-z)) / z. Where it is steep, the factor
-        # 1 / steepness is kept out of the sum, so that Cov(n, u) is not lost in its rounding.
-        z, steep = steepness * n, steepness > 1
-        integrals = jnp.where(steep, (1 - jnp.exp(-z)) / n, mean_decay(z))
-        log_sum = jnp.log(jnp.sum(weight * integrals)) - jnp.log(jnp.where(steep, steepness, 1))
-        return log_sum + jnp.log(width) - tilt * peak - beta * (peak - self.origin)
+    def _tilt(self, lambda2: Array) -> Array:
+        return jnp.where(lambda2 < 0, lambda2 * (self.E - 1), 0)
 
     @property
     def domain(self) -> None:

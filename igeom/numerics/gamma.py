@@ -13,8 +13,10 @@ from jax.custom_derivatives import SymbolicZero
 from igeom.numerics.special import polynomial
 
 _SHIFT = 8  # Stirling's series is summed at 8 or more, and the recurrence brings it back
-_BERNOULLI = [  # B2, B4, ...
+_TERMS = 9  # of that series
+BERNOULLI = [  # B2, B4, ...
     1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798,
+    -174611 / 330, 854513 / 138,
 ]  # fmt: skip
 
 
@@ -41,7 +43,10 @@ def stirling_series(order: int, z: Array) -> Array:
 
 
 def _stirling_terms(order: int) -> list[float]:
-    terms = [b * factorial(2 * k + order) / factorial(2 * k + 2) for k, b in enumerate(_BERNOULLI)]
+    terms = [
+        b * factorial(2 * k + order) / factorial(2 * k + 2)
+        for k, b in enumerate(BERNOULLI[:_TERMS])
+    ]
     return [(-1) ** order * term for term in terms]
 
 

@@ -38,10 +38,17 @@ def on_every_axis(matrix: Array, tensor: Array) -> Array:
 def once(values: Any) -> Any:
     """`values`, computed once. XLA would copy their whole formula into each of their uses.
 
-    It never copies a division, and the barrier hides that this one is by 1.
+    It never copies a division. The barrier hides that this one is by 1, and the divisor depends on
+    each entry, or the division would be turned into a product.
     """
     one = lax.optimization_barrier(jnp.ones(()))
-    return tree.map(lambda v: jnp.where(v, 2, 1) / one > 1 if v.dtype == bool else v / one, values)
+
+    def kept(value: Array) -> Array:
+        if value.dtype == bool:
+            return kept(jnp.where(value, 1.0, 0.0)) > 0
+        return value / jnp.where(value > 0, one, 1.0)
+
+    return tree.map(kept, values)
 
 
 def not_negative(value: Array) -> Array:

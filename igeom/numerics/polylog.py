@@ -14,7 +14,7 @@ _SPACING = 0.28  # of the trapezoid rules, whose integrands have poles pi from t
 
 def bose_function(s: float, mu: Array) -> Array:
     """Li_s(exp(mu)), for mu <= -1e-25."""
-    n, weight, _ = decaying_terms(-mu, jnp.array(1e30))
+    n, weight, *_ = decaying_terms(-mu, jnp.array(1e30))
     return jnp.exp(mu) * jnp.sum(weight * n**-s)
 
 

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from igeom.numerics.linalg import once
+
 _EXACT = 22  # terms at each end that the integral does not cover
 _TAPER = 10  # the correction reaches this many terms to either side of the joint
 _ENDS = _EXACT + _TAPER
@@ -43,6 +45,10 @@ def _panels() -> tuple[np.ndarray, np.ndarray]:
 
 _END_WEIGHTS = _end_weights()
 _NODES, _WEIGHTS = _panels()
+# The terms at the bottom, those at the top, and the middle.
+_PLACES = np.r_[1 + np.arange(_ENDS), -np.arange(_ENDS), _NODES]
+_ALL_WEIGHTS = np.r_[_END_WEIGHTS, _END_WEIGHTS, _WEIGHTS]
+_AT_TOP, _IN_MIDDLE = np.arange(len(_PLACES)) // _ENDS == 1, np.arange(len(_PLACES)) >= 2 * _ENDS
 
 
 class Terms(NamedTuple):
@@ -51,6 +57,7 @@ class Terms(NamedTuple):
     n: Array
     weight: Array
     peak: Array  # 1 or N, whichever has the larger exp(-rate n)
+    offset: Array  # n - peak, with all its digits
 
 
 def decaying_terms(rate: Array, N: Array) -> Terms:
@@ -59,28 +66,23 @@ def decaying_terms(rate: Array, N: Array) -> Terms:
     Exponents are measured from the peak, so derivatives in `rate` are free of cancellation.
     """
     rising, short = rate < 0, N <= 2 * _ENDS
-    k = np.arange(_ENDS)
     top = jnp.where(short, 2 * _ENDS, N)
-    ends = jnp.concatenate([k + 1.0, top - k])
-    end_weights = jnp.where(short, ends <= N, np.tile(_END_WEIGHTS, 2))
 
     # The window is a choice of nodes and not part of the sum, so it has no derivative.
     window = _WINDOW / jnp.maximum(jnp.abs(lax.stop_gradient(rate)), 1e-30)
     width = jnp.minimum(top - 2 * _EXACT, window)
     high = jnp.where(rising, top - _EXACT + 0.5, _EXACT + 0.5 + width)
     low = jnp.where(rising, high - width, _EXACT + 0.5)
-    span = jnp.log1p(width / low)
-    middle = high * jnp.exp(-span * _NODES)
-    middle_weights = jnp.where(short, 0, span * _WEIGHTS * middle)
-    below_top = _EXACT - 0.5 - high * jnp.expm1(-span * _NODES)  # N - n, with all its digits
+    span, high, rate = once((jnp.log1p(width / low), high, rate))
 
-    n = jnp.concatenate([ends, middle])
-    weight = jnp.concatenate([end_weights, middle_weights])
-    from_top = jnp.concatenate([lax.stop_gradient(N) - lax.stop_gradient(ends), below_top])
-    from_top = from_top.at[:_ENDS].add(jnp.where(short, 0, N - lax.stop_gradient(N)))
-    offset = jnp.where(weight == 0, 0, jnp.where(rising, -from_top, n - 1))
+    # One formula for all three kinds of node, since XLA's loops over joined arrays are slow.
+    n = once(jnp.where(_IN_MIDDLE, high * jnp.exp(-span * _PLACES), _PLACES + _AT_TOP * top))
+    end_weights = jnp.where(short, n <= N, _ALL_WEIGHTS)
+    weight = jnp.where(_IN_MIDDLE, jnp.where(short, 0, span * _ALL_WEIGHTS * n), end_weights)
     peak = jnp.where(rising, jnp.where(short, lax.stop_gradient(N), N), 1)
-    return Terms(n, weight * jnp.exp(-rate * offset), peak)
+    below_top = _EXACT - 0.5 - high * jnp.expm1(-span * _PLACES)  # N - n, with all its digits
+    offset = once(jnp.where(weight == 0, 0, jnp.where(rising & _IN_MIDDLE, -below_top, n - peak)))
+    return Terms(n, weight * jnp.exp(-rate * offset), peak, offset)
 
 
 def log_decaying_integral(rate: Array, low: Array, high: Array, power: int) -> Array:

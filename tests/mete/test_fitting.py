@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import igeom as ig
 from igeom.mete.closed_forms import log_series_beta
+from igeom.numerics.convex import derivatives
 from tests.support import close, log_uniform
 
 
@@ -176,14 +177,23 @@ def test_everyday_parameters():
 
 
 @pytest.mark.slow
-def test_the_shortcut_of_large_batches_changes_nothing(monkeypatch):
-    monkeypatch.setattr("igeom.mete.fitting._LARGE_BATCH", 1000)
-    S = log_uniform(5, 3000, 1000)
-    N = np.round(S * (1 + log_uniform(0.01, 1e9, 1000, seed=1))) + 1
-    states = np.array([S, N, N * (1 + log_uniform(1e-4, 1e4, 1000, seed=2))])
-    quick, parts = (
-        ig.mete.fit(*states),
-        [ig.mete.fit(*part) for part in np.split(states, 2, axis=1)],
+def test_ordinary_communities_are_solved_from_their_guess_in_one_step():
+    S, N = np.round(np.geomspace(3, 500, 40)), np.geomspace(1e4, 1e9, 40)[::-1].round()
+    family = ig.families.get("mete", N=N, E=30 * N)
+    solution = ig.solve(family, ig.Mean(np.c_[N / S, 30 * N / S]))
+    assert solution.ok.all() and solution.steps.max() == 1
+
+
+@pytest.mark.parametrize("lambda2", [-3, -0.02, -1e-9, 1e-4, 0.05, 0.2, 40])
+def test_the_moments_are_the_derivatives_of_the_normalizer(lambda2):
+    family, x = (
+        ig.families.get("mete", N=300, E=11),
+        -np.array([0.03 - 9 * min(lambda2, 0), lambda2]),
     )
-    for name in "beta", "lambda2", "entropy", "covariance":
-        close(getattr(quick, name), np.concatenate([getattr(part, name) for part in parts]), 1e-10)
+    for found, wanted in zip(*both_ways(family, x), strict=True):
+        close(found, wanted, 1e-9)
+
+
+@jax.jit
+def both_ways(family, x):
+    return family.derivatives(x), derivatives(family.potential, x)

@@ -37,7 +37,7 @@ class Structure(NamedTuple):
 
     def total(self, f: Callable[[Array], Any] = lambda n: 1.0, up_to: Array | None = None) -> Array:
         """The sum of weight(n) f(n), for an f that is smooth in log n."""
-        n, weights, peak = decaying_terms(self.beta, self.top if up_to is None else up_to)
+        n, weights, peak, _ = decaying_terms(self.beta, self.top if up_to is None else up_to)
         rates = jnp.exp(log_decay_integral(self.lambda2 * n, self.E - 1))
         return jnp.sum(weights * rates * f(n)) * jnp.exp(-self.beta * (peak - self.peak))
 

@@ -148,7 +148,7 @@ def _iterate(state: tuple[Array, Array], step: Any, count: int) -> tuple[Array, 
 def _doubled(S: Array, N: Array) -> tuple[Array, Array]:
     def sums(t: Array) -> tuple[Array, Array]:
         """At beta = sinh(t) / N: the species per individual, in the whole and in half of it."""
-        n, weights, _ = decaying_terms(jnp.sinh(t) / N, jnp.floor(2 * N))
+        n, weights, *_ = decaying_terms(jnp.sinh(t) / N, jnp.floor(2 * N))
         return jnp.sum(weights / n) / weights.sum(), jnp.sum(weights / (n + 1)) / weights.sum()
 
     return 2 * N * sums(bisect(lambda t: 2 * N * sums(t)[1] - S, -42.0, 42.0))[0], 2 * N
