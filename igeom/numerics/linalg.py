@@ -1,10 +1,11 @@
 """Positive definite systems, solved so that the scale of each unknown does not matter."""
 
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, custom_jvp, lax, tree
+from jax import Array, custom_jvp, jit, lax, tree
 from jax.scipy.linalg import solve_triangular
 
 EPS = float(np.finfo(np.float64).eps)
@@ -17,12 +18,20 @@ _ELIMINATED = 24  # sizes for which our own elimination is faster than LAPACK on
 
 def matvec(matrix: Array, vector: Array) -> Array:
     """`matrix @ vector`, in a form that XLA fuses; its batched `dot` is slow on small matrices."""
-    return jnp.sum(matrix * vector, axis=-1)
+    return _total(matrix * vector, axis=-1)
 
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` for two matrices, fused likewise when they are small."""
-    return a @ b if a.shape[1] > _ELIMINATED else jnp.sum(a[:, :, None] * b, axis=1)
+    return a @ b if a.shape[1] > _ELIMINATED else _total(a[:, :, None] * b, axis=1)
+
+
+@partial(jit, static_argnames="axis")
+def _total(terms: Array, axis: int) -> Array:
+    """XLA hands a batch of sums to a library, which is slow when each has only a few terms."""
+    if not 0 < terms.shape[axis] <= _UNROLLED:
+        return jnp.sum(terms, axis=axis)
+    return reduce(jnp.add, jnp.unstack(terms, axis=axis))
 
 
 def dot(a: Array, b: Array | np.ndarray) -> Array:

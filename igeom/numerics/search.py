@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from igeom.numerics.barrier import Barrier
 from igeom.numerics.convex import Miss, Problem
-from igeom.numerics.linalg import EPS, Factor, dot, matvec
+from igeom.numerics.linalg import EPS, Factor, dot, matvec, once
 
 LONGEST, SHORTEST = 6, -1020  # a step is Newton's times 2^k, for k in this range
 _STRIDE = 0.1  # in standard deviations. No shorter step can pass a pole.
@@ -74,9 +74,10 @@ def search(problem: Problem, at: Position, longest: Array | int, needed: Array) 
 
     def probe(bracket: Array) -> Array:
         k, good, bad, walled = bracket  # the exponent to try, the largest safe, the least unsafe
-        trial = at.x + _power(k) * at.miss.step
-        f, rise = jax.jvp(problem.f, (trial,), (at.miss.step,))
+        trial = once(at.x + _power(k) * at.miss.step)
+        f, rise = once(jax.jvp(problem.f, (trial,), (at.miss.step,)))
         safe, ideal = judge(problem, at, trial, _power(k), f, rise)
+        safe, ideal = once((safe, ideal))
         good, bad = jnp.where(safe, k, good), jnp.where(ideal, k + 1, jnp.where(safe, bad, k))
         gallop = jnp.clip(jnp.where(safe, 2 * k + 1, 2 * k - 1), SHORTEST, longest)
         open_ended = (good < SHORTEST) | (bad > longest)
