@@ -17,6 +17,17 @@ def table(rows, columns):
     ) @ features
 
 
+def survey(rows, columns):
+    """As `table`, but with columns correlated at 0.9, and a full set of 10 dummy variables."""
+    random = np.random.default_rng(0)
+    features = random.normal(size=(rows, columns))
+    for j in range(1, columns - 10):
+        features[:, j] = 0.9 * features[:, j - 1] + 0.19**0.5 * features[:, j]
+    features[:, -10:] = random.integers(10, size=rows)[:, None] == np.arange(10)
+    tilt = features @ random.normal(size=columns)
+    return features, special.softmax(tilt / tilt.std()) @ features
+
+
 def mean_statistics(name, parameters):
     """Of Gamma(shape, rate), as (log x, x), or of a Dirichlet."""
     if name == "gamma":

@@ -4,19 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from igeom.core.arrays import aligned, as_float64, as_numbers, epsilon_of, is_traced, show
+from igeom.core.arrays import aligned, as_float64, epsilon_of, is_traced, show
 from igeom.core.errors import DomainError, UsageError
 from igeom.core.optimizers import read_solver
 from igeom.core.points import Mean
 from igeom.families.reweighting import MaxEnt, Problem, reweight
 from igeom.families.table import read_features, read_prior
-from igeom.families.tall import solve_tall
-from igeom.numerics.tables import WIDE, with_automatic_axes
+from igeom.numerics.tables import with_automatic_axes
 
 
 def maxent(
@@ -50,19 +48,15 @@ def maxent(
     if target.shape[-1] != numbers.shape[1]:
         raise UsageError(f"There are {numbers.shape[1]} columns but {target.shape[-1]} targets.")
 
-    result = None
-    if solver is None and errors is None and log_prior is None:
-        result = _by_shortcut(numbers, target, aligned(prior, features, "prior"))
-    if result is None:
-        anneals = solver is None and (log_prior is not None or errors is not None)
-        log_prior = read_prior(features, len(numbers), prior, log_prior)
-        errors = None if errors is None else _read_errors(errors, target.shape[-1])
+    anneals = solver is None and (log_prior is not None or errors is not None)
+    log_prior = read_prior(features, len(numbers), prior, log_prior)
+    errors = None if errors is None else _read_errors(errors, target.shape[-1])
 
-        def job(numbers: Any, log_prior: Array, errors: Array | None, target: Array) -> MaxEnt:
-            problem = Problem(numbers, log_prior, errors, labels, epsilon, anneals, solver)
-            return reweight(problem, target)
+    def job(numbers: Any, log_prior: Array, errors: Array | None, target: Array) -> MaxEnt:
+        problem = Problem(numbers, log_prior, errors, labels, epsilon, anneals, solver)
+        return reweight(problem, target)
 
-        result = with_automatic_axes(job, numbers, log_prior, errors, target)
+    result = with_automatic_axes(job, numbers, log_prior, errors, target)
     if labels.columns is None or is_traced(result) or result.multipliers.ndim > 1:
         return result
     import pandas as pd
@@ -102,25 +96,3 @@ def _read_errors(errors: Any, count: int) -> Array:
     if not is_traced(valid) and not valid.all():
         raise DomainError(f"errors must be finite and not negative, not {show(errors)}.")
     return jnp.broadcast_to(errors * jnp.where(valid, 1, jnp.nan), (count,))
-
-
-def _by_shortcut(table: Any, target: Array, prior: Any) -> MaxEnt | None:
-    on_host = isinstance(table, np.ndarray) and jax.default_backend() == "cpu"
-    if not (on_host and target.ndim == 1 and 0 < len(target) <= WIDE) or is_traced((target, prior)):
-        return None
-    prior = None if prior is None else np.asarray(as_numbers(prior, "prior", copy=False))
-    fits = prior is None or prior.shape == table.shape[:1]
-    if not (found := fits and solve_tall(table, np.asarray(target), prior)):
-        return None
-    p, log_z = found.probabilities, found.entropy + found.theta @ np.asarray(target)
-    fields = (
-        p,
-        -found.theta,
-        found.entropy,
-        log_z,
-        found.residual,
-        1 / (p @ p),
-        np.float64(0),
-        np.False_,
-    )
-    return MaxEnt(*map(jax.device_put, fields))

@@ -10,13 +10,15 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from igeom.core.arrays import aligned, as_float64, as_numbers, is_traced, row_labels
+from igeom.core.arrays import aligned, as_float64, as_numbers, host_array, is_traced, row_labels
+from igeom.core.blocks import in_host_memory
 from igeom.core.errors import DomainError, Status, UsageError, require
 from igeom.core.frames import Frame
 from igeom.core.points import Mean
 from igeom.families.annealing import anneal
 from igeom.families.columns import Columns, column_label
 from igeom.families.infeasible import explain
+from igeom.families.thinning import from_sample
 from igeom.numerics import sampling, tables
 from igeom.numerics.batching import spread_of
 from igeom.numerics.convex import Derivatives
@@ -46,6 +48,9 @@ class Table(Columns):
         weights = lax.optimization_barrier(jnp.exp(log_weights - top))  # computed once
         return weights / weights.sum(), self.peak + top + jnp.log(weights.sum())
 
+    def mean(self, x: Array) -> Array:
+        return self.probabilities(x)[0] @ self.features * self.active + (1 - self.active) * x
+
     def derivatives(self, x: Array) -> Derivatives:
         (p, psi), idle = self.probabilities(x), 1 - self.active
         mean = p @ self.features
@@ -62,10 +67,14 @@ class Table(Columns):
         return _hessian_free() if len(self.active) > tables.WIDE else None
 
     def guess(self, y: Array) -> Array:
-        if not self.anneals or self.solver is not None:
-            return self.start
-        table = lax.stop_gradient(self)
-        return anneal(table.tempered, y, jnp.nan_to_num(table.stiffness(y)))
+        table, stride = lax.stop_gradient(self), tables.sample_stride(self.features, self.shards)
+        if self.solver is None and self.anneals:
+            return anneal(table.tempered, y, jnp.nan_to_num(table.stiffness(y)))
+        if self.solver is None and stride > 1:
+            thinned = table.features[::stride], table.log_prior[::stride]
+            sample = eqx.tree_at(lambda t: (t.features, t.log_prior), table, thinned)
+            return from_sample(sample, table.mean, y)
+        return self.start
 
     def tempered(self, beta: Array) -> "Table":
         return eqx.tree_at(lambda table: table.log_prior, self, beta * self.log_prior)
@@ -154,7 +163,7 @@ def build_table(
     """
     rows, names = labels or Labels()
     with jax.ensure_compile_time_eval():
-        table = _private_copy(features)
+        table, on_host = _private_copy(features)
         dim, shards = table.shape[1], tables.row_shards(table)
         table = table if dim else jnp.zeros((len(table), 1))
         log_prior, peak, used = _below_peak(log_prior)
@@ -169,12 +178,13 @@ def build_table(
                 "Correct it, drop the row, or give it the prior 0."
             )
 
-        table, origin, scale = _rescale(table, used, low, high, centre)
+        origin, scale = _units(table, used, low, high, centre)
+        table = _rescaled(table, on_host if dim else None, used, origin, scale)
         frame, active = Frame(scale, 1 / scale, origin), jnp.ones(len(scale))
         if is_traced(table) or not tables.clearly_independent(table, used):
             noise = EPS * jnp.maximum(-low, high) / scale
             blur = jnp.zeros(len(scale)) if errors is None or not dim else errors / scale
-            basis = tables.find_basis(*lax.stop_gradient((table, used, noise, blur)), shards)
+            basis = tables.span_of(*lax.stop_gradient((table, used, noise, blur)), shards)
             whiten = is_traced((table, basis)) or bool(basis.collinear)
             frame, forward = _reduced_frame(basis, origin, scale, dim)
             table, active = table @ forward if whiten else table, basis.kept.astype(float)
@@ -201,13 +211,18 @@ def read_features(features: Any) -> tuple[Any, Labels]:
     return features[:, None] if features.ndim == 1 else features, Labels(rows, names)
 
 
-def _private_copy(features: Any) -> Array:
+def _private_copy(features: Any) -> tuple[Array, np.ndarray | None]:
+    """With the NumPy array that holds it, if one does: its large pages fill three times sooner."""
     if is_traced(features):
-        return features
+        return features, None
     if spread := spread_of(features, 0):  # the compiler, not the array's type, is to place the sums
         mesh = Mesh(spread.mesh.devices, spread.mesh.axis_names)
-        return jnp.copy(jax.device_put(features, NamedSharding(mesh, PartitionSpec(spread.axes))))
-    return jax.device_put(features, may_alias=False)
+        sharding = NamedSharding(mesh, PartitionSpec(spread.axes))
+        return jnp.copy(jax.device_put(features, sharding)), None
+    if not in_host_memory(features):
+        return jax.device_put(features, may_alias=False), None
+    np.copyto(copy := host_array(features.shape), features)
+    return jax.device_put(copy), copy
 
 
 def read_prior(features: Any, rows: int, prior: Any, log_prior: Any) -> Array:
@@ -245,10 +260,8 @@ def _below_peak(log_prior: Array) -> tuple[Array, Array, Array]:
     return log_prior - peak, peak, (log_prior > -jnp.inf).astype(float)
 
 
-@partial(jax.jit, donate_argnums=0)
-def _rescale(
-    table: Array, used: Array, low: Array, high: Array, centre: Any
-) -> tuple[Array, Array, Array]:
+@jax.jit
+def _units(table: Array, used: Array, low: Array, high: Array, centre: Any) -> tuple[Array, Array]:
     """Measured from the point of its range nearest `centre`, a column keeps its digits there."""
     origin = jnp.clip(centre, low, high)
     scale = jnp.where(high > low, high - low, jnp.where(origin == 0, 1, jnp.abs(origin)))
@@ -256,8 +269,26 @@ def _rescale(
         unit = jnp.where(used[:, None] > 0, (lax.stop_gradient(table) - origin) / scale, 0)
         spread = jnp.std(unit, axis=0, where=used[:, None] > 0)
         scale *= jnp.where(spread > 0, spread, 1)
-    scale = jnp.ldexp(1.0, jnp.frexp(scale)[1])  # a power of two divides exactly
-    return jnp.where(used[:, None] > 0, (table - origin) / scale, 0), origin, scale
+    return origin, jnp.ldexp(1.0, jnp.frexp(scale)[1])  # a power of two divides exactly
+
+
+def _rescaled(
+    table: Array, on_host: np.ndarray | None, used: Array, origin: Array, scale: Array
+) -> Array:
+    """In the place of `table`, and 0 in the rows that have no weight."""
+    if on_host is None or is_traced((used, origin, scale)):
+        return _rescaled_on_device(table, used, origin, scale)
+    origin, scale, unused = jax.device_get((origin, scale, used == 0))
+    on_host[unused] = origin
+    if origin.any():
+        on_host -= origin
+    on_host /= scale
+    return jax.device_put(on_host)
+
+
+@partial(jax.jit, donate_argnums=0)
+def _rescaled_on_device(table: Array, used: Array, origin: Array, scale: Array) -> Array:
+    return jnp.where(used[:, None] > 0, (table - origin) / scale, 0)
 
 
 @partial(jax.jit, static_argnums=3)

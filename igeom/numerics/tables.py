@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import qr, solve_triangular
 from jax.scipy.sparse.linalg import cg
@@ -15,6 +16,13 @@ from igeom.numerics.batching import spread_of
 from igeom.numerics.linalg import irregular
 
 WIDE = 1000  # with more columns than this, no matrix of their products is formed unless it must be
+_SAMPLE = 1000  # rows for each column
+
+
+def sample_stride(table: Array, shards: int) -> int:
+    """Between the rows of a sample that is large enough to stand for the table, if it is tall."""
+    stride = len(table) // max(_SAMPLE * table.shape[1], 20_000) | 1  # odd, for rows that alternate
+    return stride if stride > 4 and shards == 1 else 1
 
 
 def row_shards(table: Array) -> int:
@@ -130,8 +138,25 @@ class Span(NamedTuple):
     collinear: Array  # whether the kept columns are nearly dependent
 
 
+def span_of(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Span:
+    """From a few rows of a tall table, if all the others obey the relations found among those."""
+    stride = 7 * sample_stride(table, shards)
+    if stride > 7 and not any(isinstance(a, jax.core.Tracer) for a in (table, used, errors)):
+        span = _find_basis(table[::stride], used[::stride], noise, errors, 1)
+        if not span.collinear and _obeys(table, used, noise, span, np.flatnonzero(~span.kept)):
+            return span
+    return _find_basis(table, used, noise, errors, shards)
+
+
+@jax.jit
+def _obeys(table: Array, used: Array, noise: Array, span: Span, dropped: Array) -> Array:
+    relations = (jnp.eye(len(noise)) - span.weights)[:, dropped]
+    gaps = jnp.abs(table @ relations - span.constants[dropped]) * used[:, None]
+    return jnp.all(gaps <= 1e-13 * span.spread[dropped] + 8 * noise @ jnp.abs(relations))
+
+
 @partial(jax.jit, static_argnums=4)
-def find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Span:
+def _find_basis(table: Array, used: Array, noise: Array, errors: Array, shards: int) -> Span:
     """By QR with pivoting. `noise` is the rounding in each column's entries.
 
     Each column is taken with an independent error of this size added, which frees it of relations.

@@ -345,15 +345,16 @@ def test_bad_input(features, targets, prior, words):
         ig.maxent(features, targets, prior)
 
 
-def test_the_shortcut_for_tall_tables_agrees_and_knows_its_limits(monkeypatch):
-    random = np.random.default_rng(0)
-    plain, prior = random.exponential(size=(70_000, 3)), random.random(70_000).round(1)
-    features, p = (plain + [0, 500, 0]) * [1e-6, 1, 1e6], gibbs(plain, [0.2, -0.5, -2], prior)
-    general = ig.maxent(jax.numpy.asarray(features), p @ features, prior)
-    with pytest.raises(ig.DomainError, match="ends that are set for column 0"):
-        ig.maxent(features, [features[prior > 0, 0].min(), 501, 1e6], prior)
-    monkeypatch.setattr("igeom.families.maxent.reweight", None)
-    found = ig.maxent(features, p @ features, prior)
-    assert residual(found.probabilities, features, p @ features) < 1e-10
-    for name in "probabilities", "multipliers", "entropy", "log_z":
-        close(getattr(found, name), getattr(general, name), 1e-9)
+def test_a_tall_table_is_begun_on_a_sample_but_solved_on_all_its_rows():
+    random, rows = np.random.default_rng(0), 150_000
+    groups, rare = np.eye(3)[random.integers(3, size=rows)], np.arange(rows) == 1
+    prior = random.random(rows).round(1) + rare
+    prior[[2, 3]] = 0
+    # The dummies are redundant; with a rare row, the sample wrongly finds a second relation.
+    for last in random.normal(size=rows), groups[:, 0] + rare:
+        plain = np.c_[random.exponential(size=rows), groups, last]
+        features, p = (plain + [500, 0, 0, 0, 0]), gibbs(plain, [0.2, -0.5, 0, 0.3, 1], prior)
+        targets, features[2, 0] = p @ features, np.nan
+        given = features.copy()
+        close(ig.maxent(features, targets, prior).probabilities, p, 1e-7)
+        np.testing.assert_array_equal(features, given)
