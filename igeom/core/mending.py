@@ -15,7 +15,14 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from igeom.core.functions import Program, Traced, trace
-from igeom.core.substitutes import LOGARITHMS, SUBSTITUTES, Origin, inlined_betaln, logarithm
+from igeom.core.substitutes import (
+    LOGARITHMS,
+    SUBSTITUTES,
+    Origin,
+    inlined_betaln,
+    logarithm,
+    quotient,
+)
 from igeom.core.ties import BRANCHING, Ties, to_one_side
 from igeom.numerics import programs
 from igeom.numerics.forward import by_forward_mode
@@ -96,6 +103,10 @@ class _Mender:
             return [jnp.broadcast_to(found, equation.outvars[0].aval.shape)]  # type: ignore[attr-defined]
         if real and name in LOGARITHMS and name != primitive:
             return [jnp.exp(LOGARITHMS[name](*operands))]
+        if real and name == "div" and self.varies(operands[1]):
+            return [quotient(*operands)]
+        if real and name == "integer_pow" and params["y"] < 0:
+            return [quotient(jnp.ones(()), operands[0]) ** -params["y"]]
         if real and name in SUBSTITUTES:
             hidden = primitive in _HIDDEN_TIES
             return [SUBSTITUTES[name](*(map(self.aside, operands) if hidden else operands))]

@@ -42,6 +42,18 @@ _logistic: Function = _with_slope(jax.lax.logistic, lambda x: _logistic(x) * _lo
 _tanh = _with_slope(jnp.tanh, lambda x: 4 * _logistic(2 * x) * _logistic(-2 * x))
 
 
+@jax.custom_jvp
+def quotient(a: Array, b: Array) -> Array:
+    """JAX's slope of a / b divides by b^2, which leaves the range of floats long before b does."""
+    return a / b
+
+
+@quotient.defjvp
+def _quotient_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+    q, inverse = quotient(*primals), _reciprocal(primals[1])
+    return q, inverse * tangents[0] - q * (inverse * tangents[1])
+
+
 def _sinc(x: Array) -> Array:
     near, angle = jnp.abs(x) < 0.25, pi * x
     series = [(-1) ** k / factorial(2 * k + 1) for k in range(14)]

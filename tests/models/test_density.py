@@ -285,3 +285,15 @@ def test_a_density_that_underflows_is_right_or_refused():
     tail = L(lambda u, x: jnp.log(jax.scipy.special.erfc(u[0] * x)), HALF_LINE, [1], ig.Box(0))
     with pytest.raises(ig.IgeomError, match="loses digits"):
         ig.log_prob(tail, P([1]), 50)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "density", [lambda z: 1 / (np.pi * (1 + z * z)), lambda z: (1 + z**2) ** -1]
+)
+def test_a_heavy_tail_written_as_a_quotient(density):
+    def log_p(u, x):
+        return jnp.log(density((x - u[0]) / u[1]) / u[1])
+
+    cauchy = ig.from_log_density(log_p, ig.Interval(), [0, 1], ig.Box([None, 0]))
+    close(ig.metric(cauchy, ig.Parameters([1, 2])), np.eye(2) / 8, 1e-9, 1e-12)  # 1 / (2 scale^2)
