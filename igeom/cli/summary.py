@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from igeom.cli.cache import remembered
+from igeom.core.compiling import run_compiled
 from igeom.core.rules import enforce
 from igeom.mete import Census, Fit, closed_form, cross_check, fit
 from igeom.mete.fitting import choose_model, state_rules
@@ -30,7 +30,7 @@ def summarise(
     """The fit, the closed forms where they exist, and how the census was read."""
     model, given = choose_model(model, E), np.array([S, N] if E is None else [S, N, E], dtype=float)
     enforce(state_rules(model, given[0], given[1], E), S=S, N=N, E=E)
-    numbers, closed, gaps = _plain(remembered(_numbers, model, given))
+    numbers, closed, gaps = _plain(run_compiled(_numbers, model, given))
     if not np.isfinite(numbers["beta"]):
         fit(S, N, E, model)  # which raises, with the reason
     state = {"S": _whole(S), "N": _whole(N), "E": E, "model": model}

@@ -66,10 +66,10 @@ def stage(step: Callable[..., Any], manifold: Manifold, *arguments: Any, **optio
     return attempt(_unjudged, manifold, *arguments, step=step, **options)[0].report
 
 
-def _unjudged(*arguments: Any, step: Callable[..., Any], **options: Any) -> tuple[Any, int]:
+def _unjudged(*arguments: Any, step: Callable[..., Any], **options: Any) -> tuple[Any, Array]:
     # JAX would compile the next step apart for a weakly typed result, which a batch never gives.
     found = jax.tree.map(lambda a: jnp.asarray(a, jnp.result_type(a)), step(*arguments, **options))
-    return WithReport((), found), int(Status.OK)
+    return WithReport((), found), jnp.array(int(Status.OK))
 
 
 def _checked(manifold: Manifold, *arguments: Any, job: Kernel, **options: Any) -> tuple[Any, Array]:

@@ -7,6 +7,7 @@ process at 65,530 maps. So the code that was used least recently is let go.
 import itertools
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +57,8 @@ def run_compiled(
     options = {} if long_batch else COMPILER_OPTIONS
     nested, outermost = jax.jit(of_leaves), jax.jit(of_leaves, compiler_options=options)
     with progress("Compiling", None, after=2):
+        if is_eager():
+            _compile_aside(outermost.lower(*leaves))
         result = (outermost if is_eager() else nested)(*leaves)
     operations = _operations(nested.trace(*leaves).jaxpr.jaxpr, {})
     with _lock:
@@ -63,6 +66,15 @@ def run_compiled(
         while len(_kept) > 1 and sum(k.operations for k in _kept.values()) > MAX_OPERATIONS:
             del _kept[min(_kept.items(), key=lambda item: item[1].last_use)[0]]
     return result
+
+
+def _compile_aside(lowered: Any) -> None:
+    """In another thread, so that this one hears Ctrl-C. JAX keeps the code for the call."""
+    worker = ThreadPoolExecutor(1)
+    try:
+        worker.submit(lowered.compile).result()
+    finally:
+        worker.shutdown(wait=False)
 
 
 def _operations(program: Any, counted: dict[int, int]) -> int:

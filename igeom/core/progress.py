@@ -14,6 +14,7 @@ from jax import Array
 from igeom.core.arrays import is_traced
 from igeom.numerics.batching import Spread, on_each_device, spread_of
 
+_ACCELERATOR_BLOCKS = 256  # so many of a CPU's blocks are needed to fill a GPU
 _terminal = threading.Lock()
 
 
@@ -56,6 +57,7 @@ def in_blocks(label: str, job: Callable[..., Any], rows: Any, block: int) -> Any
     """
     total, spread = len(jax.tree.leaves(rows)[0]), spread_of(rows, 1)
     devices = spread.devices if spread else 1
+    block *= 1 if jax.default_backend() == "cpu" else _ACCELERATOR_BLOCKS
     share = total // devices
     if total % devices or total <= 2 * block or is_traced(rows) or not watched():
         return job(*rows)

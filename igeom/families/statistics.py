@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.core.arrays import as_float64, is_traced
+from igeom.core.compiling import run_compiled
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
 from igeom.core.functions import capture
@@ -158,13 +159,17 @@ def from_statistics(
     with jax.ensure_compile_time_eval() if is_traced(start + 0) else nullcontext():
         integrand, rim, complete = prepare(_Channels(statistics, prior), ranges)
         most = _MOST_BOXES[len(ranges)]
-        trial = partition(integrand, start, most, 4 * most)
+        trial = run_compiled(_trial, most, integrand, start)
         verdict = first_failure(
             require(~trial.divergent, Status.BAD_START),
             require(trial.resolved & complete, Status.UNRESOLVED),
         )
         family = FromStatistics(integrand, rim, start, trial.mean, verdict, scalar, most // 4)
         return family if is_traced(trial) else replace(family, boxes=_allowance(integrand, trial))
+
+
+def _trial(most: int, integrand: Integrand, start: Array) -> Partition:
+    return partition(integrand, start, most, 4 * most)
 
 
 def _allowance(integrand: Integrand, trial: Partition) -> int:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from igeom.core.compiling import run_compiled
 from igeom.core.errors import DomainError, UsageError
 from igeom.numerics.axes import REACH, Axis, IntegerAxis
 from igeom.numerics.cubature import Integrand
@@ -124,7 +125,7 @@ def prepare(channels: Callable[[Array], Array], ranges: tuple[Range, ...]) -> Su
     if all(axis.listed for axis in axes):
         low, high = jnp.array([axis.span for axis in axes]).T[:, None]
         return Survey(Integrand(channels, axes, low, high, jnp.array(1)), None, jnp.array(True))
-    axes, (low, high, count), rim, complete = _prepare(channels, axes)
+    axes, (low, high, count), rim, complete = run_compiled(_prepare, None, channels, axes)
     return Survey(Integrand(channels, axes, low, high, count), rim, complete)
 
 
@@ -140,9 +141,8 @@ def _axis(part: Range, count: int, summed: bool) -> Axis:
     return IntegerAxis(part.lower, part.upper, int(_points(part)) if listed else size, last)
 
 
-@jax.jit
 def _prepare(
-    channels: Callable[[Array], Array], axes: tuple[Axis, ...]
+    _: None, channels: Callable[[Array], Array], axes: tuple[Axis, ...]
 ) -> tuple[tuple[Axis, ...], tuple[Array, Array, Array], Rim | None, Array]:
     channels, room = jax.lax.stop_gradient(channels), _OPENING[len(axes)]
     axes = _reaching(channels, axes)

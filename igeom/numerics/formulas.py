@@ -41,7 +41,8 @@ def by_formula(
         return problem.reaches(target) & problem.defined(formula(target))
 
     # A sum of the entries feels the first rounding most, and a difference the second.
-    drift = jax.vmap(drift_along)(np.stack([np.ones(len(target)), irregular(len(target))])).max()
+    directions = jnp.asarray(np.stack([np.ones(len(target)), irregular(len(target))]))
+    drift = jax.vmap(drift_along)(directions).max()
     outside, gradient = hopeless | ~reaches(target), jax.grad(problem.f)
     on_border = borders(problem._replace(reaches=reaches), gradient(interior))
     outcome = jnp.select(

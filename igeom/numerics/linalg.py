@@ -44,6 +44,7 @@ def on_every_axis(matrix: Array, tensor: Array) -> Array:
     return tensor
 
 
+@jit
 def once(values: Any) -> Any:
     """`values`, computed once. XLA would copy their whole formula into each of their uses.
 

@@ -38,8 +38,8 @@ _MAY_LEAVE_RANGE = "cosh div erfc exp exp2 expm1 integer_pow logistic mul pow si
 _LIBRARY = """acosh atanh bessel_i0e bessel_i1e cosh digamma erf_inv erfc exp2 igamma igammac lgamma
     polygamma regularized_incomplete_beta sinh tanh zeta _custom_root""".split()
 
-# igeom's own, which choose nodes and bound their own error.
-_SEARCHES = ["partition", "_survey", "place_nodes", "audit"]
+# igeom's own, which change nothing, or which choose nodes and bound their own error.
+_UNSHAKEN = ["once", "partition", "_survey", "place_nodes", "audit"]
 
 
 @jax.jit
@@ -97,7 +97,7 @@ class _Rerun:
             return programs.run_cond(equation, operands, self.run)
         if name == "while":
             return self.run_while(equation, operands)
-        if called in _SEARCHES:
+        if called in _UNSHAKEN:
             return programs.apply(equation, operands)
         whole = called == "_custom_root" or called.startswith("sound_")
         if programs.callee(equation) is not None and not whole:

@@ -140,7 +140,8 @@ class ChainSpace(Space):
         def evaluate(x: Array) -> Evaluation:
             whitener, status = stage(_basis, manifold, x, located)
             found = join(manifold, 0.0, _spokes(x, places, shares), status, with_velocities=True)
-            return Evaluation(*_pull(found, shares, status), whitener, found)
+            value, gradient, trusted = _pull(found, shares, status)
+            return Evaluation(value, gradient, trusted, whitener, found)
 
         x, converged, found = minimise(evaluate, shares @ places, on_host=is_eager())
         noise = noise_along(manifold, found)
@@ -180,5 +181,5 @@ def _judge_mean(
 ) -> Array:
     # Every path counts for as much of the mean as its own length, so each is judged by theirs.
     spread = found._replace(energy=jnp.maximum(found.energy, shares @ found.energy))
-    statuses = jax.vmap(lambda *path: judge(manifold, *path, True, False))(spread, noise)
+    statuses = jax.vmap(lambda path, blur: judge(manifold, path, blur, True, False))(spread, noise)
     return first_failure(statuses.max(), require(converged, Status.NO_GEODESIC))
