@@ -285,6 +285,7 @@ CATALOGUE = {
     "mete": entry("mete", mete(16, 64), multipliers(signed(1e-4, 20), up(1e-5, 30)), N=16, E=64),
     "mete-truncated": entry("mete-truncated", mete(16), multipliers(signed(1e-4, 20), up(1e-5, 30)), N=16),
     "mete-logseries": entry("mete-logseries", mete(), multipliers(up(1e-8, 30), up(1e-8, 30))),
+    "mete-grand": entry("mete-grand", lambda m, t: m.exp(t[0]) * m.log(-m.expm1(t[1] + t[2])) / t[2], lambda random, n: np.c_[random.uniform(-20, 20, n), multipliers(up(1e-8, 30), up(1e-8, 30))(random, n)]),
     "mete-lambert": entry("mete-lambert", lambda m, t: m.log(m.log(-t[0] - t[1]) / t[1]), multipliers(up(1e-8, 0.367), up(1e-8, 30))),
 }
 # fmt: on

@@ -74,7 +74,6 @@ def over_rows(
     *arguments: Any,
     row_size: int | Callable[[Any], int] = 1,
     chunk_size: int = 2**30,
-    long_running: bool = False,
     in_stages: bool = False,
     **options: Any,
 ) -> tuple[Any, Array]:
@@ -84,7 +83,6 @@ def over_rows(
         row_size: the entries in the largest array that a row needs; or a hashable function that
             finds them from the first argument of one row.
         chunk_size: the most rows that are computed together.
-        long_running: a row may take longer than compiling, so code is made for this very batch.
         in_stages: the kernel's dear steps are calls of their own, so one row need not be compiled.
         options: hashable values, on which the compiled code may depend.
     """
@@ -103,7 +101,7 @@ def over_rows(
 
     shapes = [shape for rows in own.values() for shape in rows.batch_shapes()]
     shape, work = common_shape("the batches", *shapes), Work(job, row_size, chunk_size)
-    if long_running or not (math.prod(shape) and is_eager() and in_host_memory(arguments)):
+    if not (math.prod(shape) and is_eager() and in_host_memory(arguments)):
         return run_compiled(_whole_batch, (work, shape, spread_of(own, 0)), shared, own)
     return through_blocks(work, shared, {i: own[i].broadcast(shape, np) for i in own}, shape)
 

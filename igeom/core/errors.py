@@ -59,6 +59,8 @@ class Status(IntEnum):
     HIDDEN_KINK = 29
     KINK = 30
     NO_ESTIMATE = 31
+    COARSE_STEPS = 32
+    NOT_HELD = 33
 
     @property
     def message(self) -> str:
@@ -160,8 +162,15 @@ _MESSAGES = {
     ),
     Status.BAD_POTENTIAL: "the potential's gradient is not finite somewhere on the path.",
     Status.STUCK: (
-        "the path is stuck: it leaves the range of float64, or every step leaves the family. "
-        "Use a smaller dt, a gentler potential or a shorter time."
+        "the path is stuck: it leaves the range of float64, every step leaves the domain, or its "
+        "steps shrink without end. Use a gentler potential or a shorter time, or end it with stop=."
+    ),
+    Status.COARSE_STEPS: (
+        "the metric changes too fast for the shortest steps that dt allows. Use a smaller dt."
+    ),
+    Status.NOT_HELD: (
+        "float64 cannot hold a point of the path in these coordinates, as with the means of a "
+        "narrow normal far from 0. Pass coordinates=ig.Natural, or end the path sooner."
     ),
     Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",
     Status.BAD_WEIGHTS: "weights must be finite and not negative, and some must be positive.",

@@ -86,6 +86,10 @@ class StatisticalModel(Model):
         """The Amari-Chentsov tensor, E[s_i s_j s_k]."""
 
     @abstractmethod
+    def entropy(self, u: Array) -> Array:
+        """-E log p, against the base measure of a family if the model lies in one. Or NaN."""
+
+    @abstractmethod
     def statistical_curvature(self, u: Array) -> tuple[Array, Array]:
         """Efron's gamma^2, and a Status."""
 

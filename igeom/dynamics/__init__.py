@@ -7,13 +7,14 @@ from igeom.dynamics.coefficients import (
     onsager,
     stationary_log_density,
 )
+from igeom.dynamics.ensembles import Average, Ensemble
 from igeom.dynamics.flow import relax
 from igeom.dynamics.fokker_planck import Density, fokker_planck
 from igeom.dynamics.inference import DynamicsFit, fit, log_likelihood
-from igeom.dynamics.simulation import Ensemble, simulate
-from igeom.dynamics.stepping import Step, step
+from igeom.dynamics.simulation import Step, simulate, step
 
 __all__ = [
+    "Average",
     "Density",
     "DynamicsFit",
     "Ensemble",

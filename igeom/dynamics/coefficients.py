@@ -28,8 +28,8 @@ def drift(
 ) -> Float[Array, "*batch dim"]:
     """strength g^ij d_j V - noise^2 g^jk Gamma^i_jk / 2.
 
-    The potential V is "entropy", None, or a function of a `Mean` and the time. On a model it is
-    None, or a function of `Parameters` and the time.
+    The potential V is "entropy", None, or a function of a `Mean` and the time; on a model, of
+    `Parameters` and the time.
     """
     check_points(family, p)
     drive = make_drive(family, potential, strength, noise)

@@ -11,60 +11,70 @@ from jax import Array
 
 from igeom.core.arrays import as_float64, as_numbers, is_traced
 from igeom.core.calls import check_points
-from igeom.core.errors import Status, UsageError, first_failure, require
+from igeom.core.errors import UsageError
 from igeom.core.functions import capture
 from igeom.core.hessian import HessianManifold
 from igeom.core.manifold import Manifold
 from igeom.core.member import Member
+from igeom.core.model import StatisticalModel
 from igeom.core.points import Mean, Parameters, Point
 from igeom.core.rules import enforce
-from igeom.numerics.linalg import Factor
 
 Potential = Callable[[Any, Array], Array] | str | None
 
-_LARGEST_SCALE = 1e100  # of the root of the metric, and of its reciprocal
-
 
 class Drive(eqx.Module):
-    potential: Callable[[Array, Array], Array] | None  # of coordinates and time; None is entropy
+    function: Callable[[Array, Array], Array] | None  # of shown coordinates and the time
     strength: Array
     noise: Array
+    by_entropy: bool = eqx.field(static=True)
 
     def height(self, member: Member, time: Array) -> Array:
-        if self.potential is None:
+        if self.by_entropy:
             return self.strength * member.entropy()[0]
         return self.at_mean(member.family, member.mean, time)
 
     def force(self, member: Member, time: Array) -> Array:
         """The gradient in the working means. For the entropy it is lambda."""
-        if self.potential is None:
+        if self.by_entropy:
             return -self.strength * member.theta
         return jax.grad(self.at_mean, 1)(member.family, member.mean, time)
 
     def at_mean(self, family: HessianManifold, mean: Array, time: Array) -> Array:
-        assert self.potential is not None
-        return self.strength * self.potential(family.frame.to_shown(Mean, mean).value, time)
+        return self.at_shown(family.frame.to_shown(Mean, mean).value, time)
 
-    def at_parameters(self, u: Array, time: Array) -> Array:
-        return jnp.zeros(()) if self.potential is None else self.strength * self.potential(u, time)
+    def at_parameters(self, model: Any, u: Array, time: Array) -> Array:
+        return self.strength * model.entropy(u) if self.by_entropy else self.at_shown(u, time)
+
+    def at_shown(self, values: Array, time: Array) -> Array:
+        return (
+            jnp.zeros(()) if self.function is None else self.strength * self.function(values, time)
+        )
 
 
-def step_status(force: Array, accepted: Array, metric: Factor) -> Array:
-    """The end of float64's range must not pass for a reflecting edge."""
-    in_range = jnp.all((metric.scale > 1 / _LARGEST_SCALE) & (metric.scale < _LARGEST_SCALE))
-    finite = require(jnp.all(jnp.isfinite(force)), Status.BAD_POTENTIAL)
-    return first_failure(finite, require(in_range | ~accepted, Status.STUCK))
+def shown_kind(manifold: Manifold) -> type[Point]:
+    """The points that a user's functions are given."""
+    return Mean if isinstance(manifold, HessianManifold) else Parameters
 
 
 class _OfCoordinates(eqx.Module):
-    function: Callable[[Any, Array], Array]
+    function: Callable[..., Array]
     kind: type[Point] = eqx.field(static=True)
+    name: str = eqx.field(static=True)
 
-    def __call__(self, x: Array, time: Array) -> Array:
-        value = jnp.asarray(self.function(self.kind(x), time), dtype=float)
+    def __call__(self, x: Array, *time: Array) -> Array:
+        value = jnp.asarray(self.function(self.kind(x), *time), dtype=float)
         if value.size != 1:
-            raise UsageError(f"The potential must give one number, not shape {value.shape}.")
+            raise UsageError(f"{self.name} must give one number, not shape {value.shape}.")
         return value.reshape(())
+
+
+def of_coordinates(manifold: Manifold, function: Any, name: str, *time: Any) -> Any:
+    """A user's function of a point, as a pytree that takes the point's numbers."""
+    if not callable(function):
+        raise UsageError(f"{name} must be a function of a point, not {function!r:.60}.")
+    wrapped = _OfCoordinates(function, shown_kind(manifold), name)
+    return capture(wrapped, name, np.zeros(manifold.dim), *time)[0]
 
 
 def make_drive(family: Manifold, potential: Potential, strength: Any, noise: Any) -> Drive:
@@ -76,22 +86,31 @@ def make_drive(family: Manifold, potential: Potential, strength: Any, noise: Any
     enforce(
         [(valid, "they must be finite, and noise not negative.")], strength=strength, noise=noise
     )
-    kind = Mean if isinstance(family, HessianManifold) else Parameters
     if callable(potential):
-        examples = jnp.zeros(family.dim), jnp.zeros(())
-        return Drive(
-            capture(_OfCoordinates(potential, kind), "the potential", *examples)[0], strength, noise
-        )
+        function = of_coordinates(family, potential, "The potential", np.zeros(()))
+        return Drive(function, strength, noise, by_entropy=False)
     if potential not in ("entropy", None):
         raise UsageError(
-            f"potential is 'entropy', None or a function of a Mean and a time: {potential!r:.60}."
+            f"potential is 'entropy', None or a function of a point and a time: {potential!r:.60}."
         )
-    if potential == "entropy" and kind is Parameters:
+    if potential == "entropy" and not isinstance(family, HessianManifold | StatisticalModel):
         raise UsageError(
-            "The entropy as a potential needs an exponential family. For a model pass "
-            "potential=None, or a function of Parameters and the time."
+            "A model that is given by its metric has no entropy. Pass potential=None, or a "
+            "function of Parameters and the time."
         )
-    return Drive(None, strength * (potential is not None), noise)
+    return Drive(None, strength, noise, by_entropy=potential == "entropy")
+
+
+def check_dt(dt: Any) -> Any:
+    dt = as_numbers(dt, "dt")
+    enforce([((dt > 0) & (dt < float("inf")), "it must be positive and finite.")], dt=dt)
+    return dt
+
+
+def absorbs(edges: str) -> bool:
+    if edges not in ("reflect", "absorb"):
+        raise UsageError(f"edges must be 'reflect' or 'absorb', not {edges!r}.")
+    return edges == "absorb"
 
 
 def check_times(times: Any) -> Any:

@@ -1,23 +1,32 @@
-"""The dynamics in an exponential family, as kernels.
+"""The dynamics in an exponential family, as kernels. See sites.py for the words.
 
-A step is a geodesic to second order in the means, which folds back at the usual edges. With
-v = strength C grad V dt + noise C^(1/2) dW and u = C^-1 v, it is A' = A + v + D^3 psi[u, u] / 4.
+Along a geodesic the means accelerate at D^3 psi[u, u] / 2, where u is the velocity of theta.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from igeom.core.centring import centred
 from igeom.core.errors import Status, first_failure, require
 from igeom.core.family import Family
-from igeom.core.member import Member, at_argument, at_gradient, locate
+from igeom.core.member import Member, at_argument, locate
 from igeom.core.points import Mean, Natural, Point
-from igeom.dynamics.driving import Drive, step_status
+from igeom.core.rounding import reruns
+from igeom.dynamics.driving import Drive
+from igeom.dynamics.sites import Local, Look, Site, Trial
 from igeom.geometry.dual.bases import Basis, basis_at
-from igeom.geometry.dual.tensors import judged_skewness, log_volume_of
-from igeom.numerics.linalg import MAX_INFLATION, factor, matvec
+from igeom.geometry.dual.tensors import judged_skewness, log_volume_of, orthonormal_ricci
+from igeom.numerics.batching import select
+from igeom.numerics.linalg import MAX_INFLATION, Factor, dot, factor, matmul, matvec
+
+_GENTLE = 0.4  # an acceleration, against the velocity, up to which a series predicts theta
+_STEADY = 3e-3  # the relative error of the metric, and the miss, at which a search has ended
+_MOST_LOOKS = 12  # a mean that takes more is outside the family, or all but on its edge
+_MOST_SHRINKING = -0.95
+_MERIT_ROUNDING = 1e-12
 
 
 def orthonormal_force(basis: Basis, force: Array) -> Array:
@@ -47,69 +56,126 @@ def stationary(family: Family, p: Point, drive: Drive) -> tuple[Array, Array]:
     return value, first_failure(status, member.entropy()[1])
 
 
-class Walker(NamedTuple):
-    """A member, and the whitener of the Hessian there."""
-
-    x: Array
-    y: Array
-    whitener: Array
-
-    def member(self, family: Family) -> Member:
-        return Member(family, family, self.x, self.y, jnp.array(0), jnp.zeros(()), jnp.array(0))
+def survey(family: Family, p: Point, drive: Drive) -> tuple[tuple[Array, ...], Array]:
+    """The means, the potential at time 0, and the map into an orthonormal basis."""
+    member = locate(family, p)
+    basis, height = basis_at(member, type(p)), drive.height(member, jnp.zeros(()))
+    return (member.point(Mean)[0].value, height, basis.into), basis.status
 
 
-def digits(family: Family, walker: Walker) -> Array:
-    """The Status of a user's formula at a walker. It is too dear to ask at every step."""
+def local(family: Family, p: Point, time: Array, drive: Drive) -> tuple[Local, Array]:
+    family = centred(family, p)
+    basis, T, status = judged_skewness(locate(family, p), type(p))
+    member, (whitener, hessian) = basis.member, (basis.hessian.whitener, basis.hessian.matrix)
+    pull = orthonormal_force(basis, drive.force(member, time))
+    if drive.by_entropy:
+        second = -drive.strength * jnp.eye(len(T))
+    else:
+        out = whitener if family.given_by_entropy else whitener @ hessian
+        second = out @ jax.hessian(drive.at_mean, 1)(family, member.mean, time) @ out.T
+    terms = drive.height(member, time), pull, second + T @ pull / 2
+    geometry = orthonormal_ricci(T, jnp.zeros(())), jnp.einsum("abb->a", T) / 2
+    return Local(*terms, *geometry, basis.into, basis.out), status
+
+
+def set_out(family: Family, p: Point) -> tuple[Site, Array]:
+    member = locate(family, p)
+    site = _site(family, member.x, member.mean, member.hessian())
+    regular = require(site.inflation <= MAX_INFLATION, Status.SINGULAR)
+    return site, first_failure(member.status, regular)
+
+
+def _site(family: Family, x: Array, mean: Array, hessian: Factor) -> Site:
+    own, dual = hessian.whitener, matmul(hessian.whitener, hessian.matrix)
+    out, into = (own, dual) if family.given_by_entropy else (dual, own)
+    return Site(x, x, mean, own, out, into, hessian.inflation)
+
+
+def _member(family: Family, site: Site) -> Member:
+    y = jax.grad(family.potential)(site.x) if family.given_by_entropy else site.position
+    return Member(family, family, site.refined, y, jnp.array(0), jnp.zeros(()), jnp.array(0))
+
+
+def force(family: Family, site: Site, drive: Drive, time: Array) -> Array:
+    """The potential's gradient in the position."""
+    return drive.force(_member(family, site), time)
+
+
+def shown(family: Family, site: Site, kind: type[Point]) -> tuple[Point, Array]:
+    """With the distance by which float64 misplaces it in those coordinates."""
+    member = _member(family, site)
+    working = member.mean if kind is Mean else member.theta
+    point = family.frame.to_shown(kind, working)
+    gap = family.frame.to_working(lax.optimization_barrier(point)) - working
+    return point, jnp.linalg.norm(matvec(site.into if kind is Mean else site.out, gap))
+
+
+def _bend(family: Any, x: Array, dx: Array) -> Array:
+    """The third derivative of the potential, with dx in two of its places."""
+    return jax.jvp(lambda x: jax.jvp(jax.grad(family.potential), (x,), (dx,))[1], (x,), (dx,))[1]
+
+
+def acceleration(family: Family, site: Site, velocity: Array) -> Array:
+    """Of the position, along the geodesic with this velocity."""
+    bend = matvec(site.whitener, _bend(family, site.x, matvec(site.whitener.T, velocity)))
+    return -bend / 2 if family.given_by_entropy else bend / 2
+
+
+def _needs_a_search(family: Family) -> bool:
+    is_exact = family.hints.guess_is_exact and not family.written_by_user
+    return not (family.given_by_entropy or is_exact)
+
+
+def aim(family: Family, site: Site, position: Array, velocity: Array, turn: Array) -> Array:
+    """Where to look first for the x of `position`, to which this velocity and acceleration lead."""
+    if not _needs_a_search(family):
+        return position if family.given_by_entropy else family.hints.guess(position)
+    gentle = dot(turn, turn) < _GENTLE**2 * dot(velocity, velocity)
+    return site.refined + jnp.where(gentle, matvec(site.whitener.T, velocity - turn / 2), 0)
+
+
+def look(family: Family, trial: Trial) -> Look:
+    """One step of Newton's method. A path waits only for its own search, and most need one look."""
+    x, (nearby, status) = trial.x, family.near(trial.x)
+    f, y, matrix = nearby.derivatives(x)
+    site = _site(family, x, trial.position, factor(matrix))
+    inside = (status == int(Status.OK)) & (site.inflation <= MAX_INFLATION)
+    if not _needs_a_search(family):
+        return Look(site, inside, ~inside, trial, status)
+
+    miss = matvec(site.into, trial.position - y)
+    step = matvec(site.whitener.T, miss)
+    bend, size = matvec(site.into, _bend(nearby, x, step)), dot(miss, miss)
+    found = inside & (dot(bend, bend) <= _STEADY**2 * size) & (size < _STEADY**2)
+    # The metric grows by `growth` over the step. This length is exact if psi is an exponential.
+    growth = jnp.maximum(dot(bend, miss) / size, _MOST_SHRINKING)
+    length = jnp.where(jnp.abs(growth) > 1e-6, jnp.log1p(growth) / growth, 1)
+    merit = f - dot(x, trial.position)
+    better = inside & (merit <= trial.merit + _MERIT_ROUNDING * (1 + jnp.abs(f)))
+    onward = trial._replace(x=x + length * step, best=x, merit=merit)
+    back = trial._replace(x=trial.best + (x - trial.best) / 3)
+    trial = select(better, onward, back)._replace(looks=trial.looks + 1)
+    return Look(
+        site._replace(refined=x + step), found, ~found & (trial.looks >= _MOST_LOOKS), trial, status
+    )
+
+
+def holds(family: Family, x: Array) -> Array:
+    return family.contains(x) & jnp.isfinite(family.potential(x))
+
+
+def digits(family: Family, site: Site, beyond: Array) -> Array:
+    """The Status of a user's formula at a site. It is too dear to ask at every step.
+
+    `beyond` is the last place that acted as an edge. Reruns are finite there if it only overflowed.
+    """
     if not family.written_by_user:
         return jnp.array(int(Status.OK))
-    member = at_argument(family, lax.stop_gradient(walker.x))
-    return first_failure(member.gradient_status(), member.judged_hessian(to_invert=False)[2])
-
-
-def shown(family: Family, walker: Walker, kind: type[Point] = Mean) -> Point:
-    return walker.member(family).point(kind)[0]
-
-
-def set_out(family: Family, p: Point) -> tuple[Walker, Array]:
-    member = locate(family, p)
-    hessian = member.hessian()
-    regular = require(hessian.inflation <= MAX_INFLATION, Status.SINGULAR)
-    return Walker(member.x, member.y, hessian.whitener), first_failure(member.status, regular)
-
-
-def advance(
-    family: Family, drive: Drive, walker: Walker, time: Array, dt: Array, key: Array
-) -> tuple[Walker, Array, Array]:
-    """The walker after a step, whether the step was accepted, and a Status."""
-    x, y, whitener = walker
-
-    def raised(covector: Array) -> Array:
-        return matvec(whitener.T, matvec(whitener, covector))
-
-    force = drive.force(walker.member(family), time)
-    jolt = drive.noise * jnp.sqrt(dt) * matvec(whitener.T, jax.random.normal(key, x.shape))
-    dx = jolt + dt * (raised(force) if family.given_by_entropy else force)
-    dy, bend = jax.jvp(lambda x: jax.jvp(jax.grad(family.potential), (x,), (dx,))[1], (x,), (dx,))
-
-    # A rejected proposal is replaced before it is differentiated, or its NaN would spread.
-    if family.given_by_entropy:
-        proposal = x + dx - raised(bend) / 4
-        inside = family.near(lax.stop_gradient(proposal))[1] == int(Status.OK)
-        new_x = jnp.where(inside, proposal, x)
-    elif family.hints.guess_is_exact:
-        proposal = y + dy + bend / 4
-        inside = family.contains(family.hints.guess(lax.stop_gradient(proposal)))
-        new_x = family.hints.guess(jnp.where(inside, proposal, y))
-    else:
-        proposal, hint = y + dy + bend / 4, x + dx - raised(bend) / 4
-        gentle = family.contains(hint) & (jnp.sum(matvec(whitener, bend) ** 2) < jnp.sum(dx * dy))
-        start = jnp.where(gentle, hint, x)
-        member = at_gradient(family, proposal, start=start, fallback=x, measure=False)
-        inside, new_x = member.status == int(Status.OK), member.x
-
-    _, new_y, matrix = family.derivatives(new_x)
-    hessian = factor(matrix)
-    accepted = inside & (hessian.inflation <= MAX_INFLATION)
-    moved = Walker(new_x, new_y, hessian.whitener)
-    walker = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), moved, walker)
-    return walker, accepted, step_status(force, accepted, hessian)
+    member = at_argument(family, lax.stop_gradient(site.x))
+    overflowed = family.contains(beyond) & ~jnp.isfinite(family.potential(beyond))
+    overflowed &= jnp.isfinite(reruns(family, family.potential, beyond)).all()
+    return first_failure(
+        member.gradient_status(),
+        member.judged_hessian(to_invert=False)[2],
+        require(~overflowed, Status.LOST_DIGITS),
+    )

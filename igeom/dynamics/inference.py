@@ -1,16 +1,11 @@
-"""The likelihood of observed series of macrostates, and the fit of the dynamics to them.
+"""The fit of the dynamics to observed series of macrostates.
 
-Over an entropic time tau = rate dt, in n dimensions and against the Riemannian volume, a step of
-length d has the log-density
-
-    -d^2 / (2 tau) - n log(2 pi tau) / 2 + Ric(d, d) / 12 + strength (V' - V)
-        - tau <strength^2 |grad V|^2 / 2 + strength Laplacian V / 2 - R / 12>,
-
-with <> the mean of its two ends. That is the short-time expansion, with an error of order tau^2.
-It takes no account of edges, and is exact where space is flat and V rises at a constant rate.
+Neither likelihood knows of edges, so a step that begins within reach of one is left out. That
+choice rests on the past alone, and so biases nothing.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,17 +14,19 @@ from jax import Array
 from jaxtyping import Float
 
 from igeom.core.arrays import as_float64, common_shape, is_traced, show
-from igeom.core.batches import Rows
-from igeom.core.calls import call, check_family_points
 from igeom.core.errors import DomainError, UsageError
-from igeom.core.family import Family
-from igeom.core.member import locate
+from igeom.core.manifold import Manifold
 from igeom.core.points import Point
-from igeom.core.rules import enforce
-from igeom.dynamics.driving import Drive, Potential, make_drive
-from igeom.dynamics.in_families import orthonormal_force
-from igeom.geometry.distances import distance
-from igeom.geometry.dual.tensors import judged_skewness, orthonormal_ricci
+from igeom.core.rules import Rule, all_hold, enforce
+from igeom.dynamics import expansion, filtering
+from igeom.dynamics.driving import Potential
+from igeom.dynamics.series import Steps, are_clear, steps_of
+
+_REACH = 3.5  # of a step, in its standard deviations. An edge there biases the rate by 0.1%.
+_APART = 1.5  # likewise: an edge this far from both ends changes a step's density by 1%
+_SAME_RATE = 1.25  # a rate may be this much above the one by which the steps were chosen
+_MOST_BIAS, _HARMLESS_BIAS = 1, 0.01  # in standard errors, and as a share of the rate
+_TOO_LONG = "Observe the series more often."
 
 
 class DynamicsFit(eqx.Module):
@@ -39,38 +36,23 @@ class DynamicsFit(eqx.Module):
     strength: Array  # 0 is pure diffusion, and 1 the entropic dynamics
     rate_error: Array
     strength_error: Array
-    log_likelihood: Array
+    log_likelihood: Array  # of the steps that were used
     p_value: Array  # of strength = 0, by the ratio of likelihoods
+    used: Array  # for each step: False if it began near an edge, and so was left out
 
     def __repr__(self) -> str:
-        return (
+        text = (
             f"rate = {show(self.rate, 4)} +- {show(self.rate_error, 2)}, "
             f"strength = {show(self.strength, 4)} +- {show(self.strength_error, 2)}; "
             f"against pure diffusion p = {show(self.p_value, 2)}"
         )
-
-
-class _Sums(NamedTuple):
-    """All that the likelihood needs of a series."""
-
-    squares: Array  # sum of d^2 / dt
-    size: Array  # of steps, times the dimension
-    rise: Array  # sum of V' - V
-    steepness: Array  # the integrals over time of |grad V|^2, of Laplacian V and of R
-    laplacian: Array
-    curvature: Array
-    constant: Array
-
-    def log_likelihood(self, rate: Array, strength: Array) -> Array:
-        cost = (
-            strength**2 * self.steepness / 2 + strength * self.laplacian / 2 - self.curvature / 12
-        )
-        spread = self.squares / rate + self.size * jnp.log(rate)
-        return self.constant - spread / 2 + strength * self.rise - rate * cost
+        if is_traced(self) or self.used.all():
+            return text
+        return f"{text}; from the {self.used.sum()} of {self.used.size} steps clear of an edge"
 
 
 def log_likelihood(
-    family: Family,
+    family: Manifold,
     series: Point,
     times: Any,
     rate: Any = 1.0,
@@ -78,97 +60,115 @@ def log_likelihood(
     *,
     potential: Potential = "entropy",
 ) -> Float[Array, "*batch"]:
-    """The log-density of each series (..., times, dim) given its start, in its coordinates."""
+    """The log-density of each series (..., times, dim) given its start, in its coordinates.
+
+    It is the short-time expansion. A series that comes within a step's reach of an edge is refused.
+    """
     rate, strength = as_float64(rate, "rate"), as_float64(strength, "strength")
-    enforce(
-        [((rate > 0) & jnp.isfinite(rate + strength), "rate must be positive, and both finite.")],
-        rate=rate,
-        strength=strength,
-    )
-    return _summarise(family, series, times, potential).log_likelihood(rate, strength)
+    valid = (rate > 0) & jnp.isfinite(rate + strength)
+    enforce([(valid, "rate must be positive, and both finite.")], rate=rate, strength=strength)
+    steps = steps_of(family, series, times, potential)
+    radius = _APART * jnp.sqrt(rate.max() * steps.dt)
+    clear = are_clear(family, steps, 0, radius) & are_clear(family, steps, 1, radius)
+    why = "an edge is within reach of this step, so its density is unknown. fit leaves it out."
+    enforce([(clear, why)], dt=steps.dt)
+    value = expansion.sums_of(steps, jnp.ones(())).log_likelihood(rate, strength)
+    return value * jnp.where(clear.all(axis=-1), 1, jnp.nan)
 
 
 def fit(
-    family: Family, series: Point, times: Any, *, potential: Potential = "entropy"
+    family: Manifold,
+    series: Point,
+    times: Any,
+    *,
+    potential: Potential = "entropy",
+    errors: Any = None,
+    sizes: Any = None,
 ) -> DynamicsFit:
-    """The most likely rate and strength. Leading axes hold independent series, which are pooled."""
+    """The most likely rate and strength. Leading axes hold independent series, which are pooled.
+
+    Args:
+        errors: the standard errors of the series' numbers, taken as independent and normal.
+        sizes: for points that are estimates, the observations behind each. Their covariance is
+            then the inverse of the Fisher metric over that size. It adds to that of `errors`.
+    """
     if potential is None:
         raise UsageError("A strength needs a potential. The p-value already tests pure diffusion.")
-    result = _maximise(jax.tree.map(jnp.sum, _summarise(family, series, times, potential)))
-    if not is_traced(result) and not jnp.isfinite(result.strength_error + result.rate_error):
-        raise DomainError(
-            "The likelihood has no maximum: the series is too short, does not move at random, or "
-            "moves too far between observations for the short-time expansion."
-        )
-    return result
+    steps = steps_of(family, series, times, potential)
+    blur, seen, maximise = jnp.zeros(()), None, partial(expansion.maximise, steps)
+    if errors is not None or sizes is not None:
+        seen = filtering.observed(family, steps, _covariances(steps, errors, sizes))
+        blur = jnp.linalg.eigvalsh(seen.errors[0])[..., -1]
+        maximise = partial(filtering.maximise, steps, seen)
+
+    used = jnp.ones(steps.dt.shape, bool)
+    found = maximise(used)
+    plain = jnp.array([jnp.mean(steps.length**2 / steps.dt) / steps.rank, 0])
+    for _ in range(2):  # edges lower the first rate, which so understates a step's reach
+        assumed = jnp.where(jnp.isnan(found.estimate), plain, found.estimate)
+        used = are_clear(family, steps, 0, _reach(steps, assumed, blur))
+        found = maximise(used)
+        is_settled = ~(found.estimate[0] > _SAME_RATE * assumed[0])
+        if not is_traced(found) and is_settled:
+            break
+
+    (rate, strength), variances = found.estimate, jnp.diagonal(jnp.linalg.inv(found.information))
+    rate_error, strength_error = jnp.sqrt(variances)
+    allowed = jnp.maximum(_MOST_BIAS * rate_error / rate, _HARMLESS_BIAS)
+    rules: list[Rule] = [
+        (
+            used.any() & is_settled,
+            f"Its steps are so long that edges are within reach. {_TOO_LONG}",
+        ),
+        (
+            jnp.isfinite(strength_error) & (rate_error < 3 * rate),
+            "The likelihood has no maximum: the series is too short, moves too far between "
+            "observations, or does not move at random" + " beyond its errors" * bool(seen) + ".",
+        ),
+        (
+            expansion.bias(steps, used, rate, strength) <= allowed,
+            f"Its steps are so long that the drift or the curvature would bias it. {_TOO_LONG}",
+        ),
+        (
+            not seen or filtering.bias(steps, seen, used, rate) <= allowed,
+            "Its errors are so large that the metric changes across them, which would bias it.",
+        ),
+    ]
+    if not is_traced(found) and not all_hold(rules):
+        raise DomainError(f"No fit is given. {next(why for holds, why in rules if not holds)}")
+    p_value = jax.lax.erfc(jnp.sqrt(jnp.maximum(found.log_likelihood - found.of_diffusion, 0)))
+    numbers = rate, strength, rate_error, strength_error, found.log_likelihood, p_value
+    return DynamicsFit(*jnp.array(numbers) * jnp.where(all_hold(rules), 1, jnp.nan), used=used)  # type: ignore[call-arg, misc]
 
 
 @jax.jit
-def _maximise(sums: _Sums) -> DynamicsFit:
-    def best_rate(squares: Array, slope: Array) -> Array:
-        """The local maximum of -squares / (2 r) - size log(r) / 2 + slope r."""
-        return 2 * squares / (sums.size + jnp.sqrt(sums.size**2 - 8 * squares * slope))
+def _reach(steps: Steps, estimate: Array, blur: Array) -> Array:
+    tau, force = estimate[0] * steps.dt, jnp.linalg.norm(steps.local.force[0], axis=-1)
+    return _REACH * jnp.sqrt(tau + blur) + jnp.abs(estimate[1]) * force * tau
 
-    squares = sums.squares - sums.rise**2 / sums.steepness
-    rate = best_rate(squares, sums.laplacian**2 / (8 * sums.steepness) + sums.curvature / 12)
-    rate *= jnp.where(squares > 1e-7 * sums.squares, 1, jnp.nan)
-    strength = (sums.rise / rate - sums.laplacian / 2) / sums.steepness
-    information = -jnp.array(jax.hessian(sums.log_likelihood, (0, 1))(rate, strength))
-    errors = jnp.sqrt(jnp.diagonal(jnp.linalg.inv(information)))
-    best = sums.log_likelihood(rate, strength)
-    gain = best - sums.log_likelihood(best_rate(sums.squares, sums.curvature / 12), jnp.zeros(()))
-    return DynamicsFit(
-        rate, strength, errors[0], errors[1], best, jax.lax.erfc(jnp.sqrt(jnp.maximum(gain, 0)))
+
+def _covariances(steps: Steps, errors: Any, sizes: Any) -> Array:
+    """Of the observations at both ends of each step, in the bases there."""
+    *batch, count, dim = steps.ends.value.shape[1:]
+    errors = as_float64(0 if errors is None else errors, "errors")
+    sizes = as_float64(jnp.inf if sizes is None else sizes, "sizes")[..., None]
+    enforce(
+        [((errors >= 0) & (errors < jnp.inf), "they must be finite and not negative.")],
+        errors=errors,
     )
-
-
-def _summarise(family: Family, series: Point, times: Any, potential: Potential) -> _Sums:
-    check_family_points(family, series)
-    times = as_float64(times, "times")
+    enforce([(sizes > 0, "they must be positive.")], sizes=sizes)
+    if dim == 1 and errors.shape[-1:] == (count + 1,):
+        errors = errors[..., None]
+    shape = (*batch, count + 1, dim)
     if (
-        series.value.ndim < 2
-        or times.shape[-1:] != series.value.shape[-2:-1]
-        or times.shape[-1] < 2
+        common_shape("the series, its errors and its sizes", shape, errors.shape, sizes.shape)
+        != shape
     ):
-        raise UsageError(
-            "A series has shape (..., times, dim), with at least two points and a time for each; "
-            f"these have shapes {series.value.shape} and {times.shape}."
-        )
-    common_shape("the series and the times", series.value.shape[:-1], times.shape)
-    dt = jnp.diff(times)
-    enforce([((dt > 0) & (dt < jnp.inf), "times must be finite and strictly increasing.")], step=dt)
-    before, after = series[..., :-1], series[..., 1:]
-    d = distance(family, before, after)
+        raise UsageError(f"errors must broadcast to the shape {shape}, and sizes to {shape[:-1]}.")
 
-    middle, drive = times[..., :-1] + dt / 2, make_drive(family, potential, 1, 1)
-    chord = after.value - before.value
-    ends = type(series)(jnp.stack([before.value, after.value]))
-    height, steepness, laplacian, curvature, along, log_volume, rank = call(
-        _local_terms, family, ends, Rows(chord, 1), Rows(middle, 0), drive
-    )
-    constant = (
-        log_volume[1] + d**2 * along.mean(axis=0) / 12 - rank[1] * jnp.log(2 * jnp.pi * dt) / 2
-    )
-    integrals = (dt * term.mean(axis=0) for term in (steepness, laplacian, curvature))
-    steps = _Sums(d**2 / dt, rank[1], height[1] - height[0], *integrals, constant)  # type: ignore[call-arg]
-    return jax.tree.map(lambda term: term.sum(axis=-1), steps)
+    def at_ends(values: Array) -> Array:
+        values = jnp.broadcast_to(values, shape)
+        return jnp.stack([values[..., :-1, :], values[..., 1:, :]])[..., None, :]
 
-
-def _local_terms(
-    family: Family, p: Point, chord: Array, time: Array, drive: Drive
-) -> tuple[tuple[Array, ...], Array]:
-    basis, T, status = judged_skewness(locate(family, p), type(p))
-    member, rank = basis.member, len(T)
-    force = orthonormal_force(basis, drive.force(member, time))
-    if drive.potential is None:
-        second = -drive.strength * rank
-    else:
-        hessian = jax.hessian(drive.at_mean, 1)(family, member.mean, time)
-        second = jnp.sum(hessian * member.working_metric(of_means=False)[0])
-    laplacian = second + force @ jnp.einsum("abb->a", T) / 2
-
-    ricci, direction = orthonormal_ricci(T, jnp.zeros(())), basis.into @ chord
-    along = direction @ ricci @ direction / (direction @ direction + 1e-300)
-    log_volume = -jnp.log(jnp.abs(jnp.diagonal(jnp.linalg.qr(basis.out)[1]))).sum()
-    terms = drive.height(member, time), force @ force, laplacian, jnp.trace(ricci), along
-    return (*terms, log_volume, jnp.asarray(rank, float)), status
+    roots = steps.local.into * at_ends(errors)
+    return roots @ roots.mT + jnp.eye(steps.rank) / at_ends(sizes)[..., :1]

@@ -77,6 +77,12 @@ def exp(family: Manifold, p: Point, v: Any, alpha: float = 0) -> Point:
     )
 
 
+def stays_inside(family: Manifold, p: Point, v: Array) -> Array:
+    """Whether the geodesic with this velocity can be followed for unit time."""
+    _, status = attempt(_exp, family, p, Rows(v, 1), alpha=0.0, **_shots(family))
+    return (status == int(Status.OK)) | (status == int(Status.IMPRECISE))
+
+
 def log(family: Manifold, p: Point, q: Point, alpha: float = 0) -> Float[Array, "*batch dim"]:
     """The velocity at p of the geodesic to q, so that exp(family, p, log(family, p, q)) is q."""
     check_points(family, p, q)

@@ -8,6 +8,7 @@ from igeom.mete.communities import fit_groups, group_distances
 from igeom.mete.crosscheck import cross_check
 from igeom.mete.fitting import closed_form, fit
 from igeom.mete.goodness import GoodnessOfFit, goodness_of_fit, rates_goodness_of_fit
+from igeom.mete.grand import Grand
 from igeom.mete.patterns.space import downscale, ssad, upscale
 from igeom.mete.results import Fit
 from igeom.mete.rivals import compare_sads
@@ -15,6 +16,7 @@ from igeom.mete.rivals import compare_sads
 register("mete", models.exact)
 register("mete-truncated", models.truncated)
 register("mete-logseries", models.LogSeries)
+register("mete-grand", Grand)
 register("mete-lambert", models.Lambert)
 
 __all__ = [

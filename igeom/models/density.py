@@ -68,6 +68,9 @@ class Density(StatisticalModel):
     def skewness(self, u: Array) -> Array:
         return scores.skewness(self, u)
 
+    def entropy(self, u: Array) -> Array:
+        return scores.entropy(self, u)
+
     def statistical_curvature(self, u: Array) -> tuple[Array, Array]:
         return scores.efron(self, u)
 

@@ -81,6 +81,16 @@ def mass(model: Density, u: Array, found: Quadrature) -> Moments:
     return _moments(weight_alone, model, u, found)
 
 
+def _level_twice(model: Density, u: Array, x: Array) -> Array:
+    return jnp.full(2, model.log_density(u, x))
+
+
+def entropy(model: Density, u: Array) -> Array:
+    found, status = _survey(_level_twice, model, u)
+    sums = _moments(_level_twice, model, u, found)
+    return (sums.log_mass - sums.mean[0]) * nan_unless_ok(status)
+
+
 class Surveyed(Model):
     """A density near one point, where the nodes that were found there serve."""
 

@@ -20,7 +20,7 @@ from igeom.core.family import Family
 from igeom.core.frames import working_point
 from igeom.core.functions import capture
 from igeom.core.manifold import Manifold, Predicate
-from igeom.core.member import at_gradient
+from igeom.core.member import at_argument, at_gradient
 from igeom.core.mending import mended
 from igeom.core.model import Model, StatisticalModel
 from igeom.core.points import Parameters, Point
@@ -146,6 +146,16 @@ class Curved(Submanifold, StatisticalModel):
         return jax.lax.map(
             lambda T: jnp.einsum("nai,nij,nbj->ab", vectors, T, vectors), jnp.moveaxis(once, -1, 0)
         )
+
+    def entropy(self, u: Array) -> Array:
+        def of_part(base: Any, point: Point) -> Array:
+            base = centred(base, point)
+            x, status = _own_coordinates(base, working_point(base.frame, point)[0])
+            if isinstance(base, Model):
+                return base.entropy(x)  # type: ignore[attr-defined]
+            return at_argument(base, x, measure=False).entropy()[0] * nan_unless_ok(status)
+
+        return self.each(of_part, self.points(u)).sum()
 
     def statistical_curvature(self, u: Array) -> tuple[Array, Array]:
         if not isinstance(self.base, Family):

@@ -1,7 +1,7 @@
 """Anisotropic diffusion on a grid, as jumps between cells. It runs in NumPy and SciPy."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +23,51 @@ def selling(tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     raise ArithmeticError("the diffusion is too anisotropic for the grid")
 
 
-def jump_generator(tensors: np.ndarray, log_masses: np.ndarray) -> Any:
-    """The sparse Q of p' = Q p, for a diffusion with these tensors (in cells^2 per unit time).
+class Jumps(NamedTuple):
+    """Links between cells, each listed once, and exits from the lattice."""
+
+    size: int
+    here: np.ndarray
+    there: np.ndarray
+    offsets: np.ndarray  # from here to there
+    rates: np.ndarray  # (2, links): there, and back
+    leavers: np.ndarray  # the cell of each exit
+    exits: np.ndarray  # the index beyond the lattice to which it leads
+    exit_offsets: np.ndarray
+    exit_rates: np.ndarray  # if it is open, for a density that falls to 0 half way
+
+    def generator(self, is_open: np.ndarray) -> Any:
+        """The sparse Q of p' = Q p."""
+        from scipy import sparse
+
+        source, target = np.r_[self.here, self.there], np.r_[self.there, self.here]
+        rates, leavers = self.rates.ravel(), self.leavers[is_open]
+        places = np.r_[target, source, leavers], np.r_[source, source, leavers]
+        entries = np.r_[rates, -rates, -self.exit_rates[is_open]]
+        return sparse.csc_array((entries, places), shape=(self.size,) * 2)
+
+    def flows(self, masses: np.ndarray) -> np.ndarray:
+        return self.rates * masses[[self.here, self.there]]
+
+    def currents(self, masses: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        """For each cell, its mass times its mean velocity."""
+        net = np.subtract(*self.flows(masses))[:, None] * self.offsets
+        leaving = (is_open * self.exit_rates * masses[self.leavers])[:, None] * self.exit_offsets
+        cells, halves = np.r_[self.here, self.there, self.leavers], np.r_[net, net, leaving] / 2
+        return np.transpose([np.bincount(cells, half, self.size) for half in halves.T])
+
+    def entropy_production(self, masses: np.ndarray) -> float:
+        """Schnakenberg's sum of (a - b) log(a / b), in a form that stays finite where b is 0."""
+        a, b = self.flows(masses)
+        return float(np.sum(6 * (a - b) ** 2 / np.maximum(a + b + 4 * np.sqrt(a * b), 1e-300)))
+
+
+def jumps_of(tensors: np.ndarray, log_masses: np.ndarray) -> Jumps:
+    """For a diffusion with these tensors, in cells^2 per unit time.
 
     Its stationary law is exp(log_masses), exactly. Cells of no mass take no part.
     """
-    from scipy import sparse, special
+    from scipy import special
 
     shape, level = log_masses.shape, log_masses.ravel()
     cells = np.flatnonzero(level > -np.inf)
@@ -36,14 +75,17 @@ def jump_generator(tensors: np.ndarray, log_masses: np.ndarray) -> Any:
     weights, offsets = np.tile(weights, 2), np.concatenate([offsets, -offsets], axis=1)
     places = np.transpose(np.unravel_index(cells, shape))[:, None] + offsets
     others = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), shape, mode="clip")
-    linked = np.all((places >= 0) & (places < shape), axis=-1) & (level[others] > -np.inf)
-    here, there = np.broadcast_to(cells[:, None], linked.shape)[linked], others[linked]
+    within, sources = (
+        np.all((places >= 0) & (places < shape), axis=-1),
+        np.broadcast_to(cells[:, None], others.shape),
+    )
+    linked, leaving = within & (level[others] > -np.inf) & (weights > 0), ~within & (weights > 0)
+    here, there = sources[linked], others[linked]
 
     # Scharfetter and Gummel's rates, which keep the drift right however steep it is.
-    source, target = np.r_[here, there], np.r_[there, here]
-    rates = np.tile(weights[linked], 2) / 2 / special.exprel(level[source] - level[target])
-    entries = np.r_[rates, -rates], (np.r_[target, source], np.r_[source, source])
-    return sparse.csc_array(entries, shape=(level.size,) * 2)
+    rates = weights[linked] / 2 / special.exprel(np.outer([1, -1], level[here] - level[there]))
+    exits = sources[leaving], places[leaving], offsets[leaving], 2 * weights[leaving]
+    return Jumps(level.size, here, there, offsets[linked], rates, *exits)
 
 
 def implicit_step(generator: Any, dt: float) -> Callable[[np.ndarray], np.ndarray]:

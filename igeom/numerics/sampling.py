@@ -101,3 +101,15 @@ def _log_poisson(k: Array, rate: Array) -> Array:
     few = jnp.where(k == 0, 0, k * jnp.log(rate)) - rate - log_gamma(k + 1)
     many = k - rate - k * jnp.log1p((k - rate) / rate) - (jnp.log(k) + log(2 * pi)) / 2
     return jnp.where(k < 0, -jnp.inf, jnp.where(k < 8, few, many - stirling_series(0, k)))
+
+
+def normals_at(seed: Array, places: Array) -> Array:
+    """Standard normals at these places in the stream of a 64-bit seed, by SplitMix64.
+
+    Inside a path's loop, JAX's own generator took half of all the time on a CPU.
+    """
+    bits = seed + (places + 1).astype(jnp.uint64) * jnp.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> shift)) * jnp.uint64(multiplier)
+    whole = ((bits ^ (bits >> 31)) >> 12).astype(float)
+    return 2**0.5 * lax.erf_inv((whole + 0.5) * 2.0**-51 - 1)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.numerics.convex import Miss, Outcome, Problem
-from igeom.numerics.linalg import EPS, MAX_INFLATION, TINY, dot
+from igeom.numerics.linalg import EPS, MAX_INFLATION, TINY, dot, irregular
 
 HOPELESS_INFLATION = 0.01 / EPS  # a Newton step then keeps two digits
 _COLLAPSED = 1e-6  # the curvature along a runaway path, as a share of that at its start
@@ -48,6 +48,7 @@ def diagnose(problem: Problem, origin: Origin, end: End, hopeless: Array) -> Arr
     verdicts = [
         (hopeless & borders(problem, end.gradient), Outcome.ON_EDGE),
         (hopeless | end.refuted, Outcome.NO_SOLUTION),
+        (_is_barely_in_reach(problem), Outcome.ON_EDGE),
         (end.out_of_steps, Outcome.UNFINISHED),
         ((miss.acceptable | (vanished & (miss.residual < 1))) & ~steady & telling, Outcome.ON_EDGE),
         (miss.acceptable | singular | blurred, Outcome.ILL_CONDITIONED),
@@ -73,6 +74,14 @@ def separates(
     collapsed = curvature <= _COLLAPSED * jnp.sum((way * origin.scale) ** 2)
     levelled = collapsed & (shortfall > _BEYOND * (jnp.abs(curvature) + underflow))
     return levelled | (did & (shortfall > 0))
+
+
+def _is_barely_in_reach(problem: Problem) -> Array:
+    """True if a few roundings of the target take it where there is known to be no solution."""
+    rounding = 4 * EPS * problem.target * irregular(len(problem.target))
+    return ~(
+        problem.reaches(problem.target + rounding) & problem.reaches(problem.target - rounding)
+    )
 
 
 def borders(problem: Problem, gradient: Array) -> Array:

@@ -1,5 +1,6 @@
 """Pictures, on matplotlib. Each function takes `ax`, or makes one, and returns it."""
 
+from igeom.plot.dynamics import density, paths
 from igeom.plot.ecology import (
     abundance_metabolism,
     abundances,
@@ -15,10 +16,12 @@ __all__ = [
     "abundances",
     "ball",
     "curvature",
+    "density",
     "ellipses",
     "entropy",
     "geodesics",
     "metabolic_rates",
+    "paths",
     "spatial_abundance",
     "species_area",
     "species_rates",

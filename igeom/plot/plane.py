@@ -26,6 +26,10 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def symbol(kind: type[Point], index: int) -> str:
+    return f"${_SYMBOLS[kind]}_{{{index + 1}}}$" if index > 8 else f"${_SYMBOLS[kind]}_{index + 1}$"
+
+
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
@@ -92,7 +96,7 @@ class Plane:
         elif names := getattr(self.manifold, "names", None):
             first, second = (f"${_SYMBOLS[self.kind]}$ of {plain(name)}" for name in names)
         else:
-            first, second = (f"${_SYMBOLS[self.kind]}_{i}$" for i in (1, 2))
+            first, second = (symbol(self.kind, index) for index in (0, 1))
         ax.set(xlabel=ax.get_xlabel() or first, ylabel=ax.get_ylabel() or second)
         return ax
 

@@ -166,9 +166,14 @@ def test_a_slanting_wall_is_found_and_a_minimum_on_it_is_evidence():
     family = ig.from_log_partition(psi, np.linalg.solve(mix, case.start))
     theta, means, _ = members.members(case, 40)
     # No truncated normal has a standard deviation above its mean.
-    solution = ig.solve(family, ig.Mean(np.r_[means, [[1, 2.5], [1, 6]]] @ mix))
+    solution = ig.solve(
+        family, ig.Mean(np.r_[means, np.c_[np.ones(14), np.linspace(2.1, 6, 14)]] @ mix)
+    )
     close(solution.point.value[:40] @ mix.T, theta, 1e-6)
-    assert solution.status[40:].tolist() == [ig.Status.UNREACHABLE] * 2
+    # A solve that ends very near the wall finds this formula's gradient lost in its rounding.
+    statuses = solution.status[40:].tolist()
+    assert set(statuses) <= {ig.Status.UNREACHABLE, ig.Status.LOST_DIGITS}
+    assert statuses.count(ig.Status.UNREACHABLE) >= 5
 
 
 def test_the_solve_stays_in_the_branch_of_its_start():

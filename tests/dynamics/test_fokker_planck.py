@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,3 +46,64 @@ def test_the_normal_laws_in_the_users_variables():
 def test_a_grid_that_is_too_small_is_refused():
     with pytest.raises(ig.DomainError, match="Widen the grid"):
         fokker_planck(get("bernoulli"), ig.Mean([0.5]), [1], np.linspace(0.3, 0.7, 200))
+
+
+def centres(count):
+    return (np.arange(count) + 0.5) / count
+
+
+@pytest.mark.parametrize(
+    ("start", "time", "noise"), [(0.01, 0.01, 1), (0.4, 1e-4, 1), (0.9, 0.1, 3)]
+)
+def test_a_coarse_grid_is_refined(start, time, noise):
+    # In Brownian motion of a coin, p - 1/2 is an eigenfunction, which decays at noise^2 / 2.
+    law = fokker_planck(
+        get("bernoulli"), ig.Mean([start]), [time], centres(50), potential=None, noise=noise
+    )
+    close(law.expect()[0], 0.5 + (start - 0.5) * np.exp(-time * noise**2 / 2), 3e-3)
+    assert 0 < law.error[0] <= 0.01
+    close(law.probability.sum(), 1)
+
+
+def test_absorbing_edges_give_the_mean_time_of_first_passage():
+    times = np.linspace(0, 50, 201)
+    law = fokker_planck(get("bernoulli"), ig.Mean([0.5]), times, centres(50), edges="absorb")
+    close(np.trapezoid(law.survival, times), 4.6006324057, 3e-3)
+    with pytest.raises(ig.DomainError, match="must lie on the grid"):
+        fokker_planck(
+            get("bernoulli"), ig.Natural([0]), [3], np.linspace(-12, 12, 99), edges="absorb"
+        )
+
+
+@pytest.mark.slow
+def test_a_triangle_on_a_square_grid():
+    family, grid = get("categorical", k=3), [centres(60)] * 2
+    law = fokker_planck(family, ig.Mean([1 / 3, 1 / 3]), [30], grid)
+    close(law.expect(np.square)[0], 0.174184387442, 3e-4)
+    close(np.nansum(law.probability[0] * law.points.value[..., 1] ** 2), 0.174184387442, 2e-3)
+    free = fokker_planck(family, ig.Mean([0.1, 0.2]), [0.1, 2], grid, potential=None)
+    close(free.expect()[:, 0], 1 / 3 + (0.1 - 1 / 3) * np.exp(-0.75 * free.times), 3e-3)
+    options = ig.Mean([0.3, 0.3]), [0.5, 2]
+    law = fokker_planck(family, *options, grid, edges="absorb")
+    paths = simulate(jax.random.key(0), family, *options, paths=4000, edges="absorb").survival()
+    assert np.all(abs(law.survival - paths.value) < 4 * paths.error)
+
+
+@pytest.mark.slow
+def test_currents_and_entropy_production_of_a_spreading_normal_on_a_model():
+    line, grid = ig.from_metric(lambda u: jnp.eye(1), [0]), np.linspace(-8, 8, 81)
+    law = fokker_planck(line, ig.Parameters([0]), [0.5, 2], grid, potential=None)
+    close(law.entropy_production, 1 / (2 * law.times), 5e-3)
+    close(law.current[1, :, 0], law.density[1] * grid / (2 * 2), 0, 3e-4)
+
+    def dragged(point, time):  # the mean obeys m' = t - m
+        return -((point.value[0] - time) ** 2) / 2
+
+    law = fokker_planck(line, ig.Parameters([0]), [2], grid, potential=dragged)
+    close(law.expect()[0], 1 + np.exp(-2), 3e-3)
+
+
+def test_a_density_that_cannot_be_resolved_is_refused(monkeypatch):
+    monkeypatch.setattr(sys.modules["igeom.dynamics.fokker_planck"], "MAX_CELLS", 500)
+    with pytest.raises(ig.DomainError, match="not resolved"):
+        fokker_planck(get("bernoulli"), ig.Mean([0.5]), [1e-8], centres(50))

@@ -174,5 +174,9 @@ CASES = {
     "mete": mete_case({"N": 30, "E": 20}, mete(30, 20), beta=-0.02),
     "mete-truncated": mete_case({"N": 30}, mete(30, mp.inf)),
     "mete-logseries": mete_case({}, lambda a, b: mp.log(mp.log(-mp.expm1(a + b)) / b)),
+    "mete-grand": Case(
+        {}, {"species": 30, "beta": 0.1, "lambda2": 2},
+        lambda s, a, b: mp.exp(s) * mp.log(-mp.expm1(a + b)) / b,
+    ),
     "mete-lambert": Case({}, {"beta": 0.1, "lambda2": 2}, lambda a, b: mp.log(mp.log(-a - b) / b)),
 }  # fmt: skip

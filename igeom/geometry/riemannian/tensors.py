@@ -93,6 +93,12 @@ def ricci(model: Model, p: Point, alpha: Array | None) -> tuple[Array, Array]:
     return jnp.einsum("ikij->kj", found.entries), status
 
 
+def symbols_and_ricci(model: Model, p: Point) -> tuple[Array, Array, Array, Array]:
+    """Levi-Civita's, with the metric and one Status."""
+    found, status = _curvature(model, p, None)
+    return _symbols(model, None, p.value)[1], jnp.einsum("ikij->kj", found.entries), found.g, status
+
+
 def scalar_curvature(model: Model, p: Point, alpha: Array | None) -> tuple[Array, Array]:
     found, status = _curvature(model, p, alpha)
     return jnp.einsum("ikik", found.orthonormal), status
