@@ -11,17 +11,24 @@ import numpy as np
 
 import igeom as ig
 
-family = ig.families.get("mete-logseries")  # the one support that all years share
+grand, per_species = ig.families.get("mete-grand"), ig.families.get("mete-logseries")
 if len(sys.argv) > 1:
     table = ig.mete.fit_groups(ig.mete.read_census(sys.argv[1], by="year"), "mete-logseries")
     table = table[table["problem"].isna()]
-    print(table[["year", "S", "N", "E", "entropy"]].to_string(index=False))
-    years, series = table["year"], ig.Mean(table[["N", "E"]].div(table["S"], axis=0))
+    print(table[["year", "S", "N", "E"]].to_string(index=False))
+    years, states = table["year"].to_numpy(), table[["S", "N", "E"]].to_numpy(float)
 else:
-    print("A simulated series, with rate 0.05 and strength 1.")
-    years = np.arange(200)
-    series = ig.dynamics.simulate(
-        jax.random.key(0), family, ig.Mean([80, 400]), 0.05 * years
-    ).points
+    print("A simulated series, with rate 0.01 and strength 1.")
+    years, key = np.arange(100), jax.random.key(0)
+    states = ig.dynamics.simulate(key, grand, ig.Mean([30, 900, 9e3]), 0.01 * years).points.value[0]
 
-print(ig.dynamics.fit(family, series, years))
+S = states[:, 0]
+for name, family, series, options in [
+    ("(S, N, E)", grand, states, {}),
+    ("(S, N, E), each year one draw from its state", grand, states, {"sizes": 1}),
+    ("(N/S, E/S)", per_species, states[:, 1:] / S[:, None], {}),
+]:
+    try:
+        print(f"{name}: {ig.dynamics.fit(family, ig.Mean(series), years, **options)}")
+    except ig.DomainError as refusal:
+        print(f"{name}: {refusal}")

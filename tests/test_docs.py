@@ -33,13 +33,15 @@ def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
         ("census_dynamics", "against pure diffusion"),
         ("density_from_moments", "rebuilt"),
         ("gamma_geodesics", ""),
+        ("gaussian_dynamics", "E log sd"),
         ("inverse_ising", "largest standard error: 0.0"),
         ("jaynes_die", "0.34749"),
         ("logistic_regression", "Estimate from 500"),
         ("many_devices", "solved on"),
-        ("mete_dynamics", "by Fokker-Planck"),
+        ("mete_dynamics", "mean (S, N, E)"),
         ("reweighting", "effective sample size"),
         ("sloppy_exponentials", "standard deviations away"),
+        ("three_state_dynamics", "by Fokker-Planck"),
     ],
 )
 def test_an_example_runs(name, words, tmp_path, monkeypatch, capsys):

@@ -85,9 +85,9 @@ def simulate(
             f"An ensemble may hold {MAX_SAVED:.0e} numbers. Save fewer times or paths."
         )
     drive = make_drive(family, potential, strength, noise)
-    if not is_traced((times, dt, drive.noise)) and times[-1] > MAX_STEPS * ordinary(
-        dt, drive.noise
-    ):
+    with jax.ensure_compile_time_eval():
+        is_endless = times[-1] > MAX_STEPS * ordinary(dt, drive.noise)
+    if not is_traced(is_endless) and is_endless:
         raise UsageError(
             f"A path may have {MAX_STEPS:.0e} steps. Raise dt, lower the noise, or stop sooner."
         )

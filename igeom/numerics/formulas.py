@@ -15,6 +15,7 @@ from igeom.numerics.convex import MAX_DRIFT, Attempt, Outcome, Problem
 from igeom.numerics.linalg import EPS, dot, irregular
 from igeom.numerics.verdict import UNSTEADY, borders
 
+_MOST_DRIFT = 3 * MAX_DRIFT  # since the probes move each entry by several times its true rounding
 _NUDGE = 4  # in roundings of the target: enough to reach other floats
 
 
@@ -46,7 +47,7 @@ def by_formula(
     outside, gradient = hopeless | ~reaches(target), jax.grad(problem.f)
     on_border = borders(problem._replace(reaches=reaches), gradient(interior))
     outcome = jnp.select(
-        [outside & ~on_border, outside | ~(drift < UNSTEADY), drift > MAX_DRIFT],
+        [outside & ~on_border, outside | ~(drift < UNSTEADY), drift > _MOST_DRIFT],
         [int(Outcome.NO_SOLUTION), int(Outcome.ON_EDGE), int(Outcome.ILL_CONDITIONED)],
         int(Outcome.SOLVED),
     )

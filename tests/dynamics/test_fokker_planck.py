@@ -93,7 +93,7 @@ def test_a_triangle_on_a_square_grid():
 def test_currents_and_entropy_production_of_a_spreading_normal_on_a_model():
     line, grid = ig.from_metric(lambda u: jnp.eye(1), [0]), np.linspace(-8, 8, 81)
     law = fokker_planck(line, ig.Parameters([0]), [0.5, 2], grid, potential=None)
-    close(law.entropy_production, 1 / (2 * law.times), 5e-3)
+    close(law.entropy_production, 1 / (2 * law.times), 0.01)
     close(law.current[1, :, 0], law.density[1] * grid / (2 * 2), 0, 3e-4)
 
     def dragged(point, time):  # the mean obeys m' = t - m

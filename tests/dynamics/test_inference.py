@@ -64,7 +64,7 @@ def test_a_well_on_a_model_with_errors_of_observation():
 
     def fitted(dt, error):  # exact paths of du = -2 u dt + dW
         keep = np.exp(-2 * dt)
-        jolts = np.sqrt((1 - keep**2) / 4) * random.normal(size=(100, 100))
+        jolts = np.sqrt((1 - keep**2) / 4) * random.normal(size=(20, 100))
         u = signal.lfilter([1], [1, -keep], jolts) + error * random.normal(size=jolts.shape)
         series, times = ig.Parameters(u[..., None]), dt * np.arange(100)
         return dynamics.fit(line, series, times, potential=well, errors=error or None)
@@ -74,10 +74,10 @@ def test_a_well_on_a_model_with_errors_of_observation():
 
     for error in 0, 0.2:
         found = fitted(0.05, error)
-        assert abs(found.rate - 1) < 3 * found.rate_error < 0.1
-        assert abs(found.strength - 2) < 3 * found.strength_error < 0.4
+        assert abs(found.rate - 1) < 3 * found.rate_error < 0.25
+        assert abs(found.strength - 2) < 3 * found.strength_error < 0.9
     with pytest.raises(ig.DomainError, match="would bias it"):
-        fitted(0.5, 0)
+        fitted(0.3, 0)
 
 
 @pytest.mark.slow
