@@ -19,7 +19,7 @@ def to_point(x):
 
 
 grid = np.linspace(-3.2, 3.2, 80), np.linspace(-2.2, 2.4, 60)
-law = ig.dynamics.fokker_planck(normal, start, times[20::10], grid, to_point, tolerance=0.03)
+law = ig.dynamics.fokker_planck(normal, start, times[20::20], grid, to_point, tolerance=0.05)
 
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 3.8), layout="constrained")
 for ax in left, middle:

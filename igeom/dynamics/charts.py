@@ -80,7 +80,7 @@ class Chart:
             [dx * (tilts[0] + share * (tilts[1] - tilts[0])), slope * (high - low)],
         )
         return np.stack([x, low + share * (high - low)], -1), np.moveaxis(
-            jacobian, (0, 1), (-2, -1)
+            np.array(jacobian), (0, 1), (-2, -1)
         )
 
     def bounds_at(self, x: np.ndarray) -> np.ndarray:
@@ -120,14 +120,14 @@ class Region:
             return Chart(shape, (across,), span, faces, np.zeros((2, 0)), (ends,))
         bounds, are_edges = self._slices(np.c_[faces, np.interp(faces, *self.spine.T)])
         along, sides = (
-            Easing(tuple(are_edges.any(axis=1).tolist())),
+            Easing((bool(are_edges[0].any()), bool(are_edges[1].any()))),
             are_edges[:, 1:] | are_edges[:, :-1],
         )
         return Chart(shape, (across, along), span, faces, bounds, (ends.repeat(shape[1], 1), sides))
 
     def _spine(self, seed: np.ndarray) -> np.ndarray:
         """The middles of slices of the inside, from nearly one end of it to nearly the other."""
-        xs, ys = np.linspace(*self.limits, 2 * _SCAN + 1)[1::2].T
+        xs, ys = np.linspace(self.limits[0], self.limits[1], 2 * _SCAN + 1)[1::2].T
         scan = np.stack(np.meshgrid(xs, ys, indexing="ij"), axis=-1)
         inside = self.statuses(scan) == 0
         middles = [

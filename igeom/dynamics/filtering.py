@@ -4,7 +4,7 @@ The filter's state is the true point less the observed one, in the orthonormal b
 About each observation the drift is taken as linear, and that motion is followed exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -91,7 +91,7 @@ def maximise(steps: Steps, seen: Observed, used: Array) -> Maximum:
         def loss(z: Array, _: None) -> Array:
             return (1 - drifts) * z[1] ** 2 - log_likelihood(estimate_at(z)) / count
 
-        solver = optimistix.BFGS(rtol=1e-9, atol=1e-9)
+        solver: Any = optimistix.BFGS(rtol=1e-9, atol=1e-9)
         return estimate_at(optimistix.minimise(loss, solver, jnp.zeros(2), throw=False).value)
 
     estimate, diffusion = lax.map(best, jnp.array([1.0, 0.0]))

@@ -56,11 +56,11 @@ class View:
         found, status = attempt(
             _survey, self.manifold, Rows(flat, 1), self.to_values, self.drive, kind=self.kind
         )
-        shown, into, heights, status = (
+        shown, into, heights, statuses = (
             np.asarray(a)[:count].reshape(places.shape[:-1] + a.shape[1:])
             for a in (*found.result, found.report, status)
         )
-        return (shown, heights, into), status
+        return (shown, heights, into), statuses
 
     def place_of(self, start: Point) -> np.ndarray:
         """The grid's variables at `start`, by Newton's method from the nearest cell."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 
 from igeom.core.calls import check_points
 from igeom.core.errors import UsageError
@@ -18,6 +19,7 @@ from igeom.dynamics import Density, Ensemble
 from igeom.plot import geometry
 from igeom.plot.plane import Plane, axes_or_new, symbol
 
+_PALE = LinearSegmentedColormap.from_list("pale", ["white", "0.6"])
 _MAPS = {"entropy": geometry.entropy, "curvature": geometry.curvature}
 
 
@@ -78,12 +80,12 @@ def density(
     ordered = np.sort(values.compressed())
     shares = np.r_[0.01, np.arange(1, 10) / 10, 1]
     levels = np.unique(np.interp(shares, np.cumsum(ordered) / ordered.sum(), ordered))
-    colours = (
+    colours: Any = (
         {}
         if {"colors", "cmap"} & style.keys()
         else {"colors": colormaps["Blues"](np.linspace(0.2, 1, len(levels)))}
     )
-    draw = ax.contour if over else ax.contourf
+    draw: Any = ax.contour if over else ax.contourf
     draw(places[..., 0], places[..., 1], values, **({"levels": levels} | colours | style))
     return _underlay(family, over, ax)
 
@@ -118,7 +120,7 @@ def _index(family: Manifold, through_time: int | None, over: str | None) -> int 
 def _underlay(family: Manifold, over: str | None, ax: Axes) -> Axes:
     if over is not None:
         limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
-        _MAPS[over](family, ax=ax, cmap="Greys", alpha=0.6).set(**limits)
+        _MAPS[over](family, ax=ax, cmap=_PALE).set(**limits)
     return ax
 
 
