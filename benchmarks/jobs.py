@@ -27,11 +27,19 @@ def pairs(job):
     return (inputs.far_pairs if job.get("far") else inputs.near_pairs)(1000, job["size"])
 
 
+def table(job):
+    return (inputs.survey if job.get("correlated") else inputs.table)(10**6, 50)
+
+
 def by_igeom(job):
     import igeom as ig
 
     name, kind = job.get("family"), job["kind"]
     family = name and ig.families.get(name, **({"k": job["size"]} if name == "dirichlet" else {}))
+    if job.get("own"):
+        from benchmarks.own_family import own_gamma
+
+        family = own_gamma()
     sign, shift = ([1, -1], [1, 0]) if name == "gamma" else (1, 1)
     if kind == "invert":
         mean = ig.Mean(inputs.mean_statistics(name, parameters(job)))
@@ -41,8 +49,8 @@ def by_igeom(job):
         return partial(ig.distance, family, p, q)
     if kind == "chernoff":
         return partial(ig.chernoff, family, ig.Natural([0, -0.5]), ig.Natural([0.5, -0.25]))
-    table = inputs.table(10**6, 50)
-    return lambda: ig.maxent(*table).probabilities
+    features, targets = table(job)
+    return lambda: ig.maxent(features, targets).probabilities
 
 
 def by_efax(job):
@@ -80,7 +88,7 @@ def by_geomstats(job):
 def by_maxentropy(job):
     from maxentropy.skmaxent import MinDivergenceModel
 
-    features, targets = inputs.table(10**6, 50)
+    features, targets = table(job)
 
     def solve():
         model = MinDivergenceModel(features.T, np.arange(len(features)), matrix_format="ndarray")
@@ -93,7 +101,7 @@ def by_maxentropy(job):
 def by_empirical_calibration(job):
     import empirical_calibration as ec
 
-    features, targets = inputs.table(10**6, 50)
+    features, targets = table(job)
     return lambda: ec.calibrate(features, targets[None], objective=ec.Objective.ENTROPY)[0]
 
 
@@ -117,7 +125,7 @@ def errors(job, found):
         )
         return np.abs(np.ravel(found) / -overlap.fun - 1)
     if job["kind"] == "maxent":
-        features, targets = inputs.table(10**6, 50)
+        features, targets = table(job)
         return np.abs(found @ features - targets).max(keepdims=True)
     ends = (a[: min(len(found), PEER_PAIRS)] for a in pairs(job))
     return np.abs([

@@ -3,7 +3,6 @@
 The times of the peers are in benchmarks.peers.
 """
 
-import jax
 import numpy as np
 
 import igeom as ig
@@ -24,9 +23,6 @@ def main():
     million = solve(10**6, 50)
     report("1e7 rows against 1e6", solve(10**7, 50) / million, at_most=12)
     solve(20_000, 2000)
-    features, targets = table(10**6, 50)
-    on_device = jax.device_put(features)
-    times("1,000,000 x 50 by the general route", *timed(lambda: ig.maxent(on_device, targets))[:2])
     memory = peak_memory("from benchmarks.maxent import *; ig.maxent(*table(10**6, 50))")
     bare = peak_memory("from benchmarks.maxent import *")
     report(

@@ -5,6 +5,7 @@ from scipy import optimize
 
 import igeom as ig
 from benchmarks.harness import heading, peak_memory, report, timed, times
+from benchmarks.inputs import log_uniform
 
 
 def direct_fit(S, N, E):
@@ -25,8 +26,9 @@ def direct_fit(S, N, E):
 
 
 def communities(count, N):
-    random = np.random.default_rng(0)
-    return random.uniform(50, 500, count), np.full(count, N), N * random.uniform(10, 1000, count)
+    random = np.random.default_rng(1)
+    S = np.round(log_uniform(3, 500, count))
+    return S, np.full(count, N), N * random.uniform(10, 1000, count)
 
 
 def main():
@@ -36,6 +38,7 @@ def main():
     first, single, fit = timed(lambda: ig.mete.fit(S, N, E))
     np.testing.assert_allclose(fit.beta, beta, rtol=1e-6)
     batch = communities(10_000, N)
+    _, each_direct, _ = timed(lambda: [direct_fit(*state) for state in np.transpose(batch)[:10]])
     batch_first, batched, _ = timed(lambda: ig.mete.fit(*batch))
     small, large = communities(1000, 1e3), communities(1000, 1e12)
     (_, small_time, _), (_, large_time, _) = (
@@ -49,7 +52,9 @@ def main():
     times("one fit", first, single)
     times("each of 10,000 fits", batch_first, batched / 10_000)
     report("one fit against the baseline", direct / single, at_least=300)
-    report("each of 10,000 fits against the baseline", direct / batched * 10_000, at_least=1000)
+    report(
+        "each of 10,000 fits against the baseline", each_direct / batched * 1000, at_least=10_000
+    )
     report("N = 1e12 against N = 1e3", large_time / small_time, at_most=2)
     report("peak memory of 1e6 fits", memory / 1e9, at_most=2, unit="GB")
 

@@ -38,6 +38,12 @@ JOBS = [
         ("efax", f"10,000 inversions, {f}", job("invert", f))
         for f in ("Gamma", "Beta", "Dirichlet(10)")
     ),
+    ("efax", "10,000 inversions, Gamma from psi", job("invert", "Gamma", own=True)),
+    (
+        "geomstats",
+        "near pair in a batch, Gamma from psi",
+        job("distance", "Gamma", count=1000, own=True),
+    ),
     *(("geomstats", f"near pair in a batch, {f}", job("distance", f, count=1000)) for f in SHAPES),
     *(("geomstats", f"one near pair, {f}", job("distance", f, count=1)) for f in SHAPES),
     ("geomstats", "far pair in a batch, Gamma", job("distance", "Gamma", count=32, far=True)),
@@ -45,6 +51,7 @@ JOBS = [
         (peer, "maximum entropy, 1e6 x 50", {"kind": "maxent"})
         for peer in ("maxentropy", "empirical-calibration")
     ),
+    ("maxentropy", "the same, correlated, with dummies", {"kind": "maxent", "correlated": True}),
     ("pybregman", "Chernoff information", {"kind": "chernoff", "family": "normal"}),
 ]
 

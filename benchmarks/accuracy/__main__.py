@@ -11,6 +11,7 @@ import numpy as np
 
 import igeom as ig
 from benchmarks.accuracy.cases import CATALOGUE, TEXTBOOK, up
+from benchmarks.accuracy.dynamics import judge_dynamics
 from benchmarks.accuracy.truth import length, truths
 from benchmarks.harness import heading
 from igeom.core.compiling import COMPILER_OPTIONS
@@ -97,7 +98,7 @@ TEXTBOOK_NAMES = {f"textbook {name}" for name in TEXTBOOK}
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("families", nargs="*", help="parts of their names")
+    parser.add_argument("families", nargs="*", help="parts of their names, or dynamics")
     parser.add_argument("--python", action="append", help="run in each of these environments")
     parser.add_argument("--points", type=int, default=190)
     parser.add_argument("--all", action="store_true", help="every function for every family")
@@ -127,6 +128,8 @@ def main():
         if options.verbose:
             print(name, "refused:", {f: c["refused"] for f, c in verdicts.items()}, flush=True)
         jax.clear_caches()  # a process can map only so much compiled code
+    if not options.families or "dynamics" in options.families:
+        totals.update(judge_dynamics())
     totals["all"] = sum(totals.values(), Counter())
     print(f"  {'function':<18}{'right':>8}{'refused':>9}{'silently wrong':>16}")
     for function, counts in totals.items():
