@@ -36,7 +36,7 @@ print(seconds(job))
 """
 AGAIN = {
     "lengths of data": "ig.fit(get('gamma'), random.gamma(2, size=50 + 11 * i))",
-    "lengths of batch": "ig.to_natural(get('gamma'), ig.Mean(np.tile([0.1, 1.5], (1 + 13 * i, 1))))",
+    "lengths of batch": "ig.to_natural(get('gamma'), ig.Mean([[0.1, 1.5]] * (1 + 13 * i)))",
     "remade families": "ig.to_natural(gamma(), ig.Mean([0.1, 1.5]))",
     "remade optimizers": "ig.to_natural(get('gamma'), ig.Mean([0.1, 1.5]), solver=optax.lbfgs())",
 }
@@ -50,13 +50,16 @@ print(peaks[20], peaks[-1])
 NORMALS = """
 d = {d}
 family, i = get("multivariate-normal", d=d), np.arange(d)
-p, q = family.point(mean=0 * i, cov=np.eye(d)), family.point(mean=np.cos(i), cov=0.6 ** abs(i[:, None] - i))
-jobs = ig.kl, ig.distance, lambda f, p, _: ig.entropy(f, p), lambda f, *_: ig.fit(f, random.normal(size=(500, d)))
+p = family.point(mean=0 * i, cov=np.eye(d))
+q = family.point(mean=np.cos(i), cov=0.6 ** abs(i[:, None] - i))
+data = random.normal(size=(500, d))
+jobs = ig.kl, ig.distance, lambda f, p, _: ig.entropy(f, p), lambda f, *_: ig.fit(f, data)
 print(*(seconds(lambda: job(family, p, q)) for job in jobs))
 """
 LARGE_FIT = """
 family, data = {family}, {data}
-ours, plain = (np.median([seconds(job) for _ in range(15)]) for job in (lambda: ig.fit(family, data), lambda: {plain}))
+jobs = lambda: ig.fit(family, data), lambda: {plain}
+ours, plain = (np.median([seconds(job) for _ in range(15)]) for job in jobs)
 print(ours / plain, peak())
 """
 LARGE_FITS = {

@@ -1,7 +1,7 @@
 """The dynamics against exact laws, over a grid of strengths, noises and starts.
 
-Each job gives (found, wanted, allowed) triples. A result may be off by 1.5% of its scale, and by four
-of its own standard errors.
+Each job gives (found, wanted, allowed) triples. A result may be off by 1.5% of its scale, and by
+four of its own standard errors.
 """
 
 from collections import Counter, defaultdict
