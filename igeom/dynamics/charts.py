@@ -1,8 +1,8 @@
 """Coordinates in which the part of a grid that lies inside a manifold is a unit square.
 
 Its first variable x runs over a range, and at each x the second runs between two bounds, which are
-found by bisection. Towards an edge both slow down as sin^2 does, which makes the usual singularity
-of the metric there smooth. On a triangle of probabilities they are the angles of a sphere.
+found by bisection. Towards an edge at which the metric is singular both slow down as sin^2 does,
+which makes the usual singularity smooth. On a triangle of probabilities they are a sphere's angles.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,8 @@ import numpy as np
 
 from igeom.core.errors import DomainError, Status
 
-Statuses = Callable[[np.ndarray], np.ndarray]  # of places, in the grid's variables
+# For places in the grid's variables: the log of the metric's volume, and a Status.
+Probe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _BISECTIONS = 40
 _SCAN = 48  # places along each axis, among which the inside is first sought
@@ -97,39 +98,57 @@ class Chart:
 
 
 class Region:
-    """What lies inside a manifold, of a grid with these `limits` (2, dim) and cells."""
+    """What lies inside a manifold, of a grid with these `limits` (2, dim) and cells.
+
+    If a slice of it falls into pieces, as with a hole, the chart is that of the whole grid.
+    """
 
     def __init__(
-        self, statuses: Statuses, limits: np.ndarray, spacing: np.ndarray, seed: np.ndarray
+        self, probe: Probe, limits: np.ndarray, spacing: np.ndarray, seed: np.ndarray
     ) -> None:
-        self.statuses, self.limits, self.spacing = statuses, limits, spacing
-        self.spine = seed[None] if len(seed) == 1 else self._spine(seed)
-        outward = np.outer([-1, 1], np.eye(len(seed))[0])
-        ends = self.spine[[0, -1]]
-        if len(self.spine) > 1:
-            outward = ends - self.spine[[1, -2]]
+        self.probe, self.limits, self.spacing, self.has_holes = probe, limits, spacing, False
+        spine = seed[None] if len(seed) == 1 else self._spine(seed)
+        inner, outward = spine[[0, -1]], np.outer([-1, 1], np.eye(len(seed))[0])
+        if len(spine) > 1:
+            outward = inner - spine[[1, -2]]
             outward /= np.abs(outward[:, :1])
-        ends, self.ends_are_edges = self._exits(ends, outward, axis=0)
-        self.spine = np.vstack([ends[0], self.spine, ends[1]])
+        ends, self.ends_are_edges = self._exits(inner, outward, axis=0)
+        self.spine = np.vstack([ends[0], spine, ends[1]])
+        slow = self.ends_are_edges & self._are_singular(spine[len(spine) // 2], ends)
+        self.across = Easing((bool(slow[0]), bool(slow[1])))
+
+    def statuses(self, places: np.ndarray) -> np.ndarray:
+        return np.zeros(places.shape[:-1], int) if self.has_holes else self.probe(places)[1]
 
     def chart(self, shape: tuple[int, ...]) -> Chart:
-        span, across = self.spine[[0, -1], 0], Easing(tuple(self.ends_are_edges.tolist()))
-        faces = span[0] + across(np.linspace(0, 1, shape[0] + 1))[0] * np.ptp(span)
-        ends = self.ends_are_edges[:, None]
+        span, ends = self.spine[[0, -1], 0], self.ends_are_edges[:, None]
+        faces = span[0] + self.across(np.linspace(0, 1, shape[0] + 1))[0] * np.ptp(span)
         if len(shape) == 1:
-            return Chart(shape, (across,), span, faces, np.zeros((2, 0)), (ends,))
-        bounds, are_edges = self._slices(np.c_[faces, np.interp(faces, *self.spine.T)])
-        along, sides = (
-            Easing((bool(are_edges[0].any()), bool(are_edges[1].any()))),
-            are_edges[:, 1:] | are_edges[:, :-1],
+            return Chart(shape, (self.across,), span, faces, np.zeros((2, 0)), (ends,))
+        middles = np.c_[faces, np.interp(faces, *self.spine.T)]
+        bounds, are_edges = self._slices(middles)
+        exits = np.stack(np.broadcast_arrays(faces, bounds), axis=-1)
+        slow = (are_edges & self._are_singular(middles, exits))[:, 1:-1].mean(axis=1) > 0.1
+        easings = self.across, Easing((bool(slow[0]), bool(slow[1])))
+        sides = are_edges[:, 1:] | are_edges[:, :-1]
+        return Chart(shape, easings, span, faces, bounds, (ends.repeat(shape[1], 1), sides))
+
+    def _are_singular(self, insides: np.ndarray, exits: np.ndarray) -> np.ndarray:
+        """Whether the metric's volume changes sharply on the last of the way to each exit."""
+        nearer, farther = (
+            self.probe(exits + share * (insides - exits))[0] for share in (1e-5, 1e-3)
         )
-        return Chart(shape, (across, along), span, faces, bounds, (ends.repeat(shape[1], 1), sides))
+        return ~(np.abs(nearer - farther) < 0.5)
 
     def _spine(self, seed: np.ndarray) -> np.ndarray:
         """The middles of slices of the inside, from nearly one end of it to nearly the other."""
         xs, ys = np.linspace(self.limits[0], self.limits[1], 2 * _SCAN + 1)[1::2].T
         scan = np.stack(np.meshgrid(xs, ys, indexing="ij"), axis=-1)
-        inside = self.statuses(scan) == 0
+        statuses = self.statuses(scan)
+        inside = statuses == 0
+        between = (inside.cumsum(axis=1) > 0) & (inside[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+        self.has_holes = bool(np.isin(statuses[between], _TRULY_OUTSIDE).any())
+        inside |= self.has_holes
         middles = [
             np.median(column[held], axis=0)
             for column, held in zip(scan, inside, strict=True)

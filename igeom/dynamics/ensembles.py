@@ -29,10 +29,10 @@ class Ensemble(eqx.Module):
     points: Point  # (paths, times, dim); a stopped path stays put
     stopped: Array  # (paths,): whether `stop` or an absorbing edge was reached
     stop_time: Array  # (paths,): when it first was, or inf
-    rejected: Array  # (paths,): steps that would have left the domain, and so stayed put
+    rejected: Array  # (paths,): steps that would have left the domain, and so were reflected
 
     def expect(self, observable: Callable[[Point], Any] = lambda points: points.value) -> Average:
-        """At each time, the mean of a function of all the points, such as an entropy."""
+        """At each time, the mean of a function of all the points. Stopped paths count too."""
         values, shape = (
             as_float64(observable(self.points), "An observable"),
             self.points.value.shape,

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from igeom.core.errors import DomainError
 from igeom.dynamics.cells import Cells
 from igeom.numerics.lattice import Jumps, implicit_step
 
+_LEAK = 1e-3
 _NO_SPREAD = 1e-12  # relative to a mean
 
 
@@ -80,7 +82,13 @@ def evolve(
             leaked += dt * jumps.exit_rates[draining] @ fine[jumps.leavers[draining]]
             at_walls = max(at_walls, fine[by_walls].sum(), leaked)
         masses = np.maximum(2 * fine - coarse, 0)
-        masses *= max((2 * fine - coarse).sum(), 0) / max(masses.sum(), 1e-300)
+        left = max((2 * fine - coarse).sum(), 0)
+        if left > 1 + _LEAK or (left < 1 - _LEAK and not absorbing):
+            raise DomainError(
+                f"By time {end:g} the jumps between cells are too many for float64, and the mass "
+                "is not kept. Use a shorter time, or stationary_log_density."
+            )
+        masses *= (left if absorbing else 1) / max(masses.sum(), 1e-300)
         jumps = jumps_at(end)
         currents = np.einsum("cij,cj->ic", cells.strides, jumps.currents(masses, is_open(jumps)))
         is_draining = absorbing and cells.is_edge(jumps.exits).any()

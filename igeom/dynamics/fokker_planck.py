@@ -101,7 +101,12 @@ def fokker_planck(
         raise DomainError("A density needs noise > 0 and tolerance > 0. Without noise, use relax.")
     view = View(family, drive, check_grid(grid, family.dim), to_point or type(start))
     place = view.place_of(start)
-    region = Region(lambda places: view.survey(places)[1], view.limits, view.spacing, place)
+    region = Region(view.probe, view.limits, view.spacing, place)
+    if region.has_holes and absorbing:
+        raise DomainError(
+            "For edges that absorb, each line of the grid's second variable must cross the domain "
+            "once. Swap the variables, or choose others with to_point."
+        )
 
     shape, steps = np.clip(view.shape // 2, *_FIRST_CELLS), _FIRST_STEPS
     coarser, error = None, np.full(len(times), np.inf)

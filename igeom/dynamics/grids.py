@@ -62,6 +62,11 @@ class View:
         )
         return (shown, heights, into), statuses
 
+    def probe(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (*_, into), statuses = self.survey(places)
+        with np.errstate(invalid="ignore"):
+            return np.linalg.slogdet(into)[1], statuses
+
     def place_of(self, start: Point) -> np.ndarray:
         """The grid's variables at `start`, by Newton's method from the nearest cell."""
         wanted = np.asarray(call(_shown, self.manifold, start, self.drive))

@@ -160,6 +160,14 @@ def look(family: Family, trial: Trial) -> Look:
     )
 
 
+def may_have_walls(family: Family) -> bool:
+    return family.written_by_user or (family.domain is not None and _needs_a_search(family))
+
+
+def position_at(family: Family, x: Array) -> Array:
+    return x if family.given_by_entropy else jax.grad(family.potential)(x)
+
+
 def holds(family: Family, x: Array) -> Array:
     return family.contains(x) & jnp.isfinite(family.potential(x))
 

@@ -85,6 +85,14 @@ def look(model: Model, trial: Trial) -> Look:
     return Look(site, inside, ~inside, trial, require(inside, Status.OUTSIDE_DOMAIN))
 
 
+def may_have_walls(model: Model) -> bool:
+    return True
+
+
+def position_at(model: Model, u: Array) -> Array:
+    return u
+
+
 def holds(model: Model, u: Array) -> Array:
     return model.connection(0).metric_at(u)[0]
 

@@ -26,6 +26,7 @@ _REACH = 3.5  # of a step, in its standard deviations. An edge there biases the 
 _APART = 1.5  # likewise: an edge this far from both ends changes a step's density by 1%
 _SAME_RATE = 1.25  # a rate may be this much above the one by which the steps were chosen
 _MOST_BIAS, _HARMLESS_BIAS = 1, 0.01  # in standard errors, and as a share of the rate
+_UNSEEN = 1e4  # the variance of an observation that only stands in for one on an edge
 _TOO_LONG = "Observe the series more often."
 
 
@@ -88,6 +89,7 @@ def fit(
     """The most likely rate and strength. Leading axes hold independent series, which are pooled.
 
     Args:
+        potential: as for `simulate`, but a function is given the series' own time.
         errors: the standard errors of the series' numbers, taken as independent and normal.
         sizes: for points that are estimates, the observations behind each. Their covariance is
             then the inverse of the Fisher metric over that size. It adds to that of `errors`.
@@ -98,10 +100,10 @@ def fit(
     blur, seen, maximise = jnp.zeros(()), None, partial(expansion.maximise, steps)
     if errors is not None or sizes is not None:
         seen = filtering.observed(family, steps, _covariances(steps, errors, sizes))
-        blur = jnp.linalg.eigvalsh(seen.errors[0])[..., -1]
+        blur = jnp.linalg.eigvalsh(seen.errors[0])[..., -1] * ~steps.on_edge[0]
         maximise = partial(filtering.maximise, steps, seen)
 
-    used = jnp.ones(steps.dt.shape, bool)
+    used = ~steps.on_edge.any(axis=0)
     found = maximise(used)
     plain = jnp.array([jnp.mean(steps.length**2 / steps.dt) / steps.rank, 0])
     for _ in range(2):  # edges lower the first rate, which so understates a step's reach
@@ -171,4 +173,5 @@ def _covariances(steps: Steps, errors: Any, sizes: Any) -> Array:
         return jnp.stack([values[..., :-1, :], values[..., 1:, :]])[..., None, :]
 
     roots = steps.local.into * at_ends(errors)
-    return roots @ roots.mT + jnp.eye(steps.rank) / at_ends(sizes)[..., :1]
+    variances = 1 / at_ends(sizes)[..., :1] + _UNSEEN * steps.on_edge[..., None, None]
+    return roots @ roots.mT + variances * jnp.eye(steps.rank)

@@ -144,9 +144,23 @@ def _path(
     generator: Any,
 ) -> tuple[WithReport, Array]:
     task = Task(family, drive, barriers, dt)
-    path = by_forward_mode(partial(walk, kind, generator), task, start, key, begin, times)
+    run = _without_derivative if barriers else by_forward_mode
+    path = run(partial(walk, kind, generator), task, start, key, begin, times)
     report = path.stop_time, path.rejected.astype(int)
     return WithReport(path.points, report), path.status.astype(int)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _without_derivative(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+@_without_derivative.defjvp
+def _refuse_derivative(*_: Any) -> Any:
+    raise UsageError(
+        "Paths that can stop have no derivative that gives an expectation's, since which of them "
+        "stop changes by jumps. Take differences of two runs with one key, or of fokker_planck."
+    )
 
 
 def _step(

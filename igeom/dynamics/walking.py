@@ -18,9 +18,18 @@ from igeom.dynamics.barriers import Barriers, Room, reach, time_within
 from igeom.dynamics.coefficients import kernels
 from igeom.dynamics.driving import Drive
 from igeom.dynamics.pacing import Pace, evenly, first_pace, ordinary
-from igeom.dynamics.sites import Site, Trial
+from igeom.dynamics.sites import Site
+from igeom.dynamics.stepping import (
+    GeodesicStep,
+    change_of_drift,
+    corrected,
+    mirrored,
+    speed_error,
+    standing_at,
+    towards,
+)
 from igeom.numerics.batching import in_any_row, select
-from igeom.numerics.linalg import EPS, MAX_INFLATION, dot, matvec, norm
+from igeom.numerics.linalg import EPS, MAX_INFLATION, dot, matvec
 from igeom.numerics.sampling import normals_at
 
 _MOST_REJECTED = 200  # in a row; at an edge about half are
@@ -31,7 +40,6 @@ _MISPLACED = 1e-3  # the distance by which rounding may move a saved point
 _OFF_CENTRE = 1e4  # an inflation at which a family is measured from its location anew
 _MOST_CRAWLING, _CRAWL = 10_000, 1e-9  # steps in a row, each this share of the time that remains
 _MOST_COARSE = 0.1  # the share of its time for which a path may outrun the metric
-_GENTLE = 0.7  # an acceleration, against the velocity, up to which a series holds
 _FALSE_EDGES = (Status.UNRESOLVED, Status.LOST_DIGITS)
 
 
@@ -51,14 +59,6 @@ class Task(NamedTuple):
     dt: Array
 
 
-class _Step(NamedTuple):
-    trial: Trial
-    time: Array
-    length: Array
-    arrival: Array  # the velocity of the position at its end
-    turn: Array  # and the acceleration of the position at its start
-
-
 class _Streaks(NamedTuple):
     rejected: Array
     blurred: Array
@@ -70,7 +70,7 @@ class _Walk(NamedTuple):
     force: Array  # there, as a gradient in the position
     centre: Any  # the shift of a family that has a location
     time: Array
-    step: _Step
+    step: GeodesicStep
     is_ready: Array  # for a new step
     is_off_centre: Array
     pace: Pace
@@ -146,9 +146,7 @@ def _at_rest(task: Task, start: Point, time: Array, span: Array) -> _Walk:
         force=force,
         centre=centre,
         time=time + zero,
-        step=_Step(
-            Trial(site.position, site.x, site.x, never, none), zero, zero, *[0 * site.x] * 2
-        ),
+        step=standing_at(site.position, site.x),
         is_ready=jnp.array(True),
         is_off_centre=site.inflation > _OFF_CENTRE,
         pace=first_pace(task.dt, task.drive.noise, span),
@@ -164,7 +162,7 @@ def _at_rest(task: Task, start: Point, time: Array, span: Array) -> _Walk:
 
 def _begun(task: Task, state: _Walk, end: Array, seed: Array) -> _Walk:
     """With a new step, whose end is yet to be looked at; or stopped, if it is on a barrier."""
-    manifold, kernel = _about(task.manifold, state.centre), kernels(task.manifold)
+    manifold = _about(task.manifold, state.centre)
     site, room, dim = state.site, state.room, len(state.site.x)
     drift = matvec(site.out, state.force)
     dt, noise, speed = lax.stop_gradient((task.dt, task.drive.noise, jnp.sqrt(dot(drift, drift))))
@@ -178,16 +176,9 @@ def _begun(task: Task, state: _Walk, end: Array, seed: Array) -> _Walk:
     time = evenly(allowed, dt, end - state.time)
     jolt = normals_at(seed, state.draws * dim + jnp.arange(dim))
     velocity = time * drift + task.drive.noise * jnp.sqrt(time) * jolt
-    turn = kernel.acceleration(manifold, site, velocity)
-    position = site.position + matvec(site.out.T, velocity + turn / 2)
-    x = kernel.aim(manifold, site, position, velocity, turn)
-    trial = Trial(position, x, site.x, jnp.full((), jnp.inf, float), jnp.zeros((), int))
-    length = norm(velocity)
     crawling = (state.streaks.crawling + 1) * (time < _CRAWL * (end - state.time))
     begun = state._replace(
-        step=_Step(
-            trial, time, length, matvec(site.out.T, velocity + turn), matvec(site.out.T, turn)
-        ),
+        step=towards(manifold, site, velocity, time),
         pace=pace,
         room=room,
         draws=state.draws + 1,
@@ -215,22 +206,23 @@ def _recentred(family: Manifold, state: _Walk) -> _Walk:
         shortcuts.shifted(Natural, site.refined, by),
         shortcuts.shifted(Mean, site.position, by),
     )
-    trial = Trial(position, x, x, jnp.full((), jnp.inf, float), jnp.zeros((), int))
-    return state._replace(centre=centre, step=state.step._replace(trial=trial, time=jnp.zeros(())))
+    return state._replace(centre=centre, step=standing_at(position, x))
 
 
 def _after_look(task: Task, state: _Walk, end: Array) -> _Walk:
-    """A step that leaves the domain stays put, which reflects; or ends there, if edges absorb."""
+    """A step that still leaves the domain stays put; or ends the path, if edges absorb."""
     manifold, kernel, step = _about(task.manifold, state.centre), kernels(task.manifold), state.step
+    if not task.barriers.absorbing:
+        step = mirrored(task.manifold, state.site, step)
     look = kernel.look(task.manifold, step.trial)
-    look = look._replace(site=_corrected(task.manifold, look.site, step))
+    look = look._replace(site=corrected(task.manifold, look.site, step))
     ended = look.found | look.lost
     time = jnp.where(step.time > (end - state.time) * (1 - 1e-9), end, state.time + step.time)
     force = kernel.force(manifold, look.site, task.drive, time)
 
-    change = _change_of_drift((state.site, state.force), (look.site, force))
+    change = change_of_drift((state.site, state.force), (look.site, force))
     pace = state.pace.after(
-        step.time, step.length, _speed_error(state.site, look.site, step), change
+        step.time, step.length, speed_error(state.site, look.site, step), change
     )
     site, force = select(look.found, (look.site, force), (state.site, state.force))
     streaks = state.streaks._replace(
@@ -240,7 +232,8 @@ def _after_look(task: Task, state: _Walk, end: Array) -> _Walk:
         ),
     )
     is_outside = look.lost & (look.status != int(Status.OK))
-    beyond = jnp.where(is_outside, lax.stop_gradient(step.trial.x), state.room.beyond)
+    is_outside |= step.is_mirrored & ~state.step.is_mirrored
+    beyond = jnp.where(is_outside, lax.stop_gradient(state.step.trial.x), state.room.beyond)
     is_absorbed = look.lost & task.barriers.absorbing
     is_false = look.lost & jnp.isin(look.status, jnp.array(_FALSE_EDGES))
     return state._replace(
@@ -250,46 +243,13 @@ def _after_look(task: Task, state: _Walk, end: Array) -> _Walk:
         step=step._replace(trial=look.trial),
         is_ready=ended,
         is_off_centre=(step.time > 0) & (site.inflation > _OFF_CENTRE),
-        pace=select(look.found & (step.time > 0), pace, state.pace),
+        pace=select(look.found & (step.time > 0) & ~step.is_mirrored, pace, state.pace),
         room=state.room._replace(beyond=beyond),
-        rejected=state.rejected + (look.lost & ~is_absorbed),
+        rejected=state.rejected + (ended & (look.lost | step.is_mirrored) & ~is_absorbed),
         streaks=streaks,
         stop_time=jnp.where(is_absorbed, time, state.stop_time),
         status=first_failure(jnp.where(is_false, look.status, 0), _health(site, force, streaks)),
     )
-
-
-def _corrected(manifold: Manifold, site: Site, step: _Step) -> Site:
-    """Moved by the geodesic's third-order term, which the acceleration at the step's end gives."""
-    velocity, turn = matvec(site.into, step.arrival), matvec(site.into, step.turn)
-    velocity *= step.length / jnp.sqrt(dot(velocity, velocity))
-    shift = (kernels(manifold).acceleration(manifold, site, velocity) - turn) / 6
-    # Where a step folds at an edge the series is of no use, and the second order is enough.
-    gentle = dot(turn, turn) < (_GENTLE * step.length) ** 2
-    moved = site._replace(
-        position=site.position + matvec(site.out.T, shift),
-        refined=site.refined + matvec(site.whitener.T, shift),
-    )
-    return select(gentle & (step.time > 0) & manifold.contains(moved.refined), moved, site)
-
-
-def _speed_error(before: Site, after: Site, step: _Step) -> Array:
-    """A step that lands all but on an edge is misplaced by far less than its speed there shows."""
-    old, new = (jnp.sum(matvec(site.into, step.arrival) ** 2) for site in (before, after))
-    return jnp.abs(jnp.sqrt(new) - step.length) * jnp.fmin(old / new, 1)
-
-
-def _change_of_drift(before: tuple[Site, Array], after: tuple[Site, Array]) -> Array:
-    """About its covariant change, which is the mean of that of a vector and that of a covector.
-
-    It is measured at both ends, since at one that lies beside an edge any change looks large.
-    """
-    first, second = (matvec(site.out.T, matvec(site.out, force)) for site, force in (before, after))
-    changes = [
-        matvec(site.out, after[1] - before[1]) + matvec(site.into, second - first)
-        for site, _ in (before, after)
-    ]
-    return jnp.sqrt(jnp.minimum(*(dot(change, change) for change in changes))) / 2
 
 
 def _is_blurred(site: Site) -> Array:

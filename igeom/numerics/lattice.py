@@ -11,10 +11,12 @@ def selling(tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if tensors.shape[-1] == 1:
         return tensors[:, 0], np.ones((len(tensors), 1, 1), dtype=int)
     base = np.tile([[1, 0], [0, 1], [-1, -1]], (len(tensors), 1, 1))
-    pairs, rows = np.array([[1, 2], [2, 0], [0, 1]]), np.arange(len(tensors))
-    for _ in range(200):
-        weights = -np.einsum("nki,nij,nkj->nk", base[:, pairs[:, 0]], tensors, base[:, pairs[:, 1]])
-        acute = rows[weights.min(axis=1) < -1e-12 * weights.max(axis=1)]
+    pairs, weights = np.array([[1, 2], [2, 0], [0, 1]]), np.zeros((len(tensors), 3))
+    acute = np.arange(len(tensors))
+    for _ in range(5000):
+        first, second = base[acute][:, pairs[:, 0]], base[acute][:, pairs[:, 1]]
+        weights[acute] = found = -np.einsum("nki,nij,nkj->nk", first, tensors[acute], second)
+        acute = acute[found.min(axis=1) < -1e-12 * found.max(axis=1)]
         if not len(acute):
             return np.maximum(weights, 0), base[..., ::-1] * [-1, 1]
         k = weights[acute].argmin(axis=1)

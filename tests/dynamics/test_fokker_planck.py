@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
 import igeom as ig
 from igeom.dynamics import fokker_planck, simulate
@@ -107,3 +108,21 @@ def test_a_density_that_cannot_be_resolved_is_refused(monkeypatch):
     monkeypatch.setattr(sys.modules["igeom.dynamics.fokker_planck"], "MAX_CELLS", 500)
     with pytest.raises(ig.DomainError, match="not resolved"):
         fokker_planck(get("bernoulli"), ig.Mean([0.5]), [1e-8], centres(50))
+
+
+@pytest.mark.slow
+def test_flat_domains_of_other_shapes():
+    def law(domain, start, time, **options):
+        plane, grid = ig.from_metric(lambda u: jnp.eye(2), start, domain), [2 * centres(40) - 1] * 2
+        return fokker_planck(plane, ig.Parameters(start), [time], grid, potential=None, **options)
+
+    def square(u):
+        return np.sum(u**2, axis=1)
+
+    close(law(lambda u: u @ u < 1, [0, 0], 5).expect(square), 1 / 2, 5e-3)
+    close(law(lambda u: (u.min() > 0) & (u.sum() < 1), [0.2, 0.3], 5).expect(square), 1 / 3, 5e-3)
+    zeros = special.jn_zeros(0, 9)
+    left = np.sum(2 / (zeros * special.j1(zeros)) * np.exp(-(zeros**2) * 0.4 / 2))
+    close(law(lambda u: u @ u < 1, [0, 0], 0.4, edges="absorb").survival, left, 0, 0.01)
+    ring = law(lambda u: (u @ u < 0.81) & (u @ u > 0.09), [0.6, 0], 20)
+    close(ring.expect(square), (0.81 + 0.09) / 2, 0.01)

@@ -92,3 +92,13 @@ def test_estimates_from_samples_as_a_series():
     found = dynamics.fit(family, series, times, sizes=100)
     assert abs(found.rate - 1) < 3 * found.rate_error < 0.15
     assert dynamics.fit(family, series, times).rate > 1.25
+
+
+@pytest.mark.slow
+def test_counts_of_zero_are_left_out():
+    family, series, times = coin_flights(0.01)
+    shares = np.random.default_rng(1).binomial(400, series.value[:15]) / 400
+    found = dynamics.fit(family, ig.Mean(shares), times, sizes=400)
+    on_edge = (shares[..., 0] % 1 == 0)[:, 1:]
+    assert on_edge.any() and not found.used[on_edge].any()
+    assert abs(found.rate - 1) < 3 * found.rate_error < 0.15

@@ -227,3 +227,28 @@ def test_many_starts_reproducibility_and_the_bare_step():
 def test_refusals(options, words):
     with pytest.raises(ig.IgeomError, match=words):
         simulate(KEY, get("exponential"), ig.Mean([1]), **{"times": [1]} | options)
+
+
+@pytest.mark.slow
+def test_a_wall_mirrors_paths_and_their_derivatives():
+    half_line = ig.from_metric(lambda u: jnp.eye(1), [1], ig.Box(0))
+
+    def mean(start, **options):
+        found = simulate(
+            KEY,
+            half_line,
+            ig.Parameters([start]),
+            [0.01, 0.1],
+            paths=20_000,
+            potential=None,
+            **options,
+        )
+        return found.points.value[..., 0].mean(axis=0)
+
+    # Reflected Brownian motion is the absolute value of a free one.
+    sd = np.sqrt([0.01, 0.1])
+    value, slope = jax.jvp(mean, (0.05,), (1.0,))
+    close(value, stats.foldnorm(0.05 / sd, scale=sd).mean(), 0.02)
+    close(slope, special.erf(0.05 / sd / 2**0.5), 0, 0.025)
+    with pytest.raises(ig.UsageError, match="can stop have no derivative"):
+        jax.grad(lambda start: mean(start, edges="absorb").sum())(0.05)
