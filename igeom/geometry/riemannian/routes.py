@@ -42,7 +42,9 @@ class Choice(NamedTuple):
     @property
     def undercut(self) -> Array:
         """Whether some path is shorter than the geodesic, or too close to tell."""
-        length = jnp.where(self.detour.meets_edge, self.detour.least, self.detour.bound)
+        # A route that broke off after one chain has no trend, but will not lose half its length.
+        least = jnp.maximum(self.detour.least, self.detour.bound / 2)
+        length = jnp.where(self.detour.meets_edge, least, self.detour.bound)
         return length**2 < self.geodesic.energy * (1 - 4 * TOLERANCE)
 
 
