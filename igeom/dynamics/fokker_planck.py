@@ -20,6 +20,7 @@ from igeom.dynamics.grids import MAX_CELLS, View, check_grid
 
 _FIRST_STEPS, _MOST_STEPS = 16, 2048  # in time; they double with the cells
 _FIRST_CELLS = 12, 200  # the least and the most along an axis of the first lattice
+_MOST_WORK = 4e7  # cells times steps, which take about ten seconds on a line
 _MAX_AT_WALL = 2e-3
 
 
@@ -110,7 +111,7 @@ def fokker_planck(
 
     shape, steps = np.clip(view.shape // 2, *_FIRST_CELLS), _FIRST_STEPS
     coarser, error = None, np.full(len(times), np.inf)
-    while shape.prod() <= MAX_CELLS:
+    while coarser is None or (shape.prod() <= MAX_CELLS and shape.prod() * steps <= _MOST_WORK):
         cells = Cells(region.chart(tuple(shape.tolist())), view.survey, drive)
         found = evolve(cells, place, times, steps, absorbing, walls)
         if coarser is not None:
@@ -121,7 +122,7 @@ def fokker_planck(
             return _reported(found, view, times, error)
         coarser, shape, steps = found, 2 * shape, min(2 * steps, _MOST_STEPS)
     raise DomainError(
-        f"The density at time {times[error.argmax()]:g} is not resolved by {MAX_CELLS:,} cells: "
+        f"The density at time {times[error.argmax()]:g} is not resolved by the finest lattice: "
         f"the last refinement changed it by {error.max():.2g}. Narrow the grid to the mass, "
         "choose variables in which it is evenly spread with to_point, or raise tolerance."
     )

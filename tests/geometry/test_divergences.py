@@ -128,3 +128,10 @@ def test_a_divergence_whose_curvature_is_all_at_one_end():
     between = [order * a + (1 - order) * b for a, b in zip(p, q, strict=True)]
     wanted = (order * psi(*p) + (1 - order) * psi(*q) - psi(*between)) / (1 - order)
     close(ig.renyi(family, ig.Natural(p), ig.Natural(q), 0.728), float(wanted), 1e-7)
+
+
+def test_kl_where_a_potential_has_absorbed_its_small_terms():
+    family = ig.from_log_partition(lambda t: -jnp.log(jnp.sinc(t[0])), [0.3], ig.Box(-1, 1))
+    p, q = -4.450438479830894e-09, -4.450437829053144e-09
+    found = ig.kl(family, ig.Natural([p]), ig.Natural([q]))
+    close(found, np.pi**2 / 6 * (p - q) ** 2, 1e-6)  # the logistic law's variance is pi^2 / 3
