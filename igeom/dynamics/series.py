@@ -60,7 +60,7 @@ def steps_of(family: Manifold, series: Point, times: Any, potential: Potential) 
 def _inside(family: Manifold, series: Point) -> tuple[Array, Array]:
     """The series with each point on an edge, such as a count of 0, replaced; and which."""
     _, status = attempt(_located, family, series)
-    on_edge = status == int(Status.ON_EDGE)
+    on_edge = (status == int(Status.ON_EDGE)) | (status == int(Status.ILL_CONDITIONED))
     on_edge &= ~on_edge.all()
     if not is_traced(status):
         raise_for_points(jnp.where(on_edge, 0, status), family, (series,))
