@@ -44,9 +44,13 @@ from igeom.geometry.tensors import (
     statistical_curvature,
     volume_element,
 )
+from igeom.inference.bayes.posterior import Posterior, posterior
 from igeom.inference.distribution import log_prob, sample
+from igeom.inference.entropy import shannon_entropy
 from igeom.inference.estimate import Estimate
 from igeom.inference.fitting import fit
+from igeom.inference.mixtures.fitting import Mixture, fit_mixture
+from igeom.inference.to_scipy import to_scipy
 from igeom.models.density import from_log_density
 from igeom.models.metric import from_metric
 from igeom.models.submanifold import curved
@@ -65,10 +69,12 @@ __all__ = [
     "Lagrange",
     "MaxEnt",
     "Mean",
+    "Mixture",
     "Model",
     "Natural",
     "Parameters",
     "Point",
+    "Posterior",
     "Solution",
     "Status",
     "UsageError",
@@ -88,6 +94,7 @@ __all__ = [
     "exp",
     "families",
     "fit",
+    "fit_mixture",
     "frechet_mean",
     "free_energy",
     "from_entropy",
@@ -113,6 +120,7 @@ __all__ = [
     "models",
     "natural_gradient",
     "pairwise_distances",
+    "posterior",
     "pullback_metric",
     "renyi",
     "ricci",
@@ -120,12 +128,14 @@ __all__ = [
     "sample",
     "scalar_curvature",
     "sectional_curvature",
+    "shannon_entropy",
     "solve",
     "special",
     "statistical_curvature",
     "to_lagrange",
     "to_mean",
     "to_natural",
+    "to_scipy",
     "transport",
     "volume_element",
 ]

@@ -6,6 +6,7 @@ A formula takes a namespace `m`, so that the same text runs in JAX and in mpmath
 # ruff: noqa: E501  (the cases are a table)
 
 from collections.abc import Callable
+from functools import cache
 from itertools import product
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -169,6 +170,12 @@ def wishart(m, t):
     return gammas - half * (m.logdet(precision(t[1:])) - mp.log(4))
 
 
+@cache
+def log_factorial(n):
+    with mp.workdps(130):
+        return mp.loggamma(n + 1)
+
+
 def two_spins(m, t):
     return m.logsumexp([t[0] * a + t[1] * b + t[2] * a * b for a, b in product((-1, 1), repeat=2)])
 
@@ -264,6 +271,11 @@ CATALOGUE = {
     "geometric": entry("geometric", lambda m, t: t[0] - m.log1p(-m.exp(t[0])), DECAY, 300),
     "negative-binomial": entry("negative-binomial", lambda m, t: -2.5 * m.log1p(-m.exp(t[0])), DECAY, r=2.5),
     "log-series": entry("log-series", lambda m, t: m.log(-m.log1p(-m.exp(t[0]))), DECAY, 300),
+    "zipf": entry("zipf", lambda m, t: m.log(m.zeta(-t[0])), each(down(1e-6, 60, -1)), 130),
+    "conway-maxwell-poisson": entry("conway-maxwell-poisson", lambda m, t: m.log(mp.fsum(m.exp(t[0] * n + t[1] * log_factorial(n)) for n in range(400))), each(down(1e-3, 20, 1.5), down(0.35, 12)), 130),
+    "generalized-inverse-gaussian": entry("generalized-inverse-gaussian", lambda m, t: m.log(2 * mp.besselk(t[0] + 1, 2 * m.sqrt(t[1] * t[2]))) + (t[0] + 1) / 2 * m.log(t[2] / t[1]), each(signed(1e-2, 20), down(1e-4, 30), down(1e-4, 30)), 130),
+    "continuous-bernoulli": entry("continuous-bernoulli", lambda m, t: m.log(m.expm1(t[0]) / t[0]), each(signed(1e-9, 700, 0))),
+    "truncated-normal": entry("truncated-normal", lambda m, t: normal(m, t) + m.log(m.ndtr(t[0] / m.sqrt(-2 * t[1]))), normals(1e3)),
     "exponential": entry("exponential", lambda m, t: -m.log(-t[0]), WIDE),
     "rayleigh": entry("rayleigh", lambda m, t: -m.log(-t[0]), WIDE),
     "weibull": entry("weibull", lambda m, t: -m.log(-t[0]), WIDE, shape=0.7),

@@ -70,7 +70,12 @@ class Conjugate(Family):
         def draw(key: Array, x: Array, count: int) -> Array:
             return part.draw(key, at_gradient(self.base, x, measure=False).x, count)
 
-        return part._replace(draw=draw)
+        def density_status(x: Array | None) -> Array:
+            return part.density_status(
+                x if x is None else at_gradient(self.base, x, measure=False).x
+            )
+
+        return part._replace(draw=draw, density_status=density_status)
 
     @property
     def naming(self) -> Naming | None:

@@ -61,6 +61,9 @@ class Status(IntEnum):
     NO_ESTIMATE = 31
     COARSE_STEPS = 32
     NOT_HELD = 33
+    NOT_NORMALIZED = 34
+    UNCOVERED = 35
+    NOT_MIXED = 36
 
     @property
     def message(self) -> str:
@@ -81,6 +84,7 @@ _UNFINISHED = (
     Status.UNRESOLVED,
     Status.NO_GEODESIC,
     Status.STUCK,
+    Status.NOT_MIXED,
 )
 _MESSAGES = {
     Status.OK: "solved.",
@@ -171,6 +175,18 @@ _MESSAGES = {
     Status.NOT_HELD: (
         "float64 cannot hold a point of the path in these coordinates, as with the means of a "
         "narrow normal far from 0. Pass coordinates=ig.Natural, or end the path sooner."
+    ),
+    Status.NOT_NORMALIZED: (
+        "the family's function does not normalize the density that its statistics, log_base and "
+        "support give. check_family says by how much."
+    ),
+    Status.UNCOVERED: (
+        "the draws do not cover this point, or all of this path: too few of them carry the weight "
+        "there. Add a run where it is thin, or between there and the nearest run."
+    ),
+    Status.NOT_MIXED: (
+        "Gibbs chains from different starts do not mix: they stay in separate states, as in an "
+        "ordered or glassy phase. Weaken the couplings, or fit with a larger penalty=."
     ),
     Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",
     Status.BAD_WEIGHTS: "weights must be finite and not negative, and some must be positive.",

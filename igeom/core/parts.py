@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.core.errors import UsageError
+from igeom.core.errors import Status, UsageError
 from igeom.core.points import Mean, Point
 from igeom.core.spaces import Space
 from igeom.numerics.walls import Walls
@@ -52,6 +52,9 @@ class Observations(NamedTuple):
     mean_statistics: Callable[[Array, Array], Array] | None  # (data, shares), by a quicker way
     log_base: Callable[[Array], Array]  # log q, which is -inf outside the support
     draw: Callable[[Array, Array, int], Array]  # (key, x, count): along the first axis
+    # Whether psi normalizes the density: for a draw at x, or with None as far as is known.
+    density_status: Callable[[Array | None], Array]
+    mean_log_base: Callable[[Array], Array]  # of theta
     draws_differentiate: bool  # the derivative of `draw` in x gives that of an expectation
     # (theta, observation): another pair with the same theta . t - psi, but less cancellation in it
     without_cancelling: Callable[[Array, Array], tuple[Array, Array]] | None
@@ -111,6 +114,8 @@ def observations_of(family: Any) -> Observations | None:
         mean_statistics=None,
         log_base=_missing("log_base(observation)"),
         draw=_missing("draw(key, x, count)"),
+        density_status=lambda x: jnp.array(int(Status.OK)),
+        mean_log_base=_missing("mean_log_base(theta)"),
         draws_differentiate=False,
         without_cancelling=None,
         centre=lambda data, shares: (data, lambda x: x),
@@ -127,8 +132,8 @@ def _stated(part: Any, owner: Any) -> dict[str, Any]:
     return {name: getattr(owner, name) for name in names}
 
 
-def _missing(method: str) -> Callable[..., Array]:
-    def refuse(*_: Any) -> Array:
+def _missing(method: str) -> Callable[..., Any]:
+    def refuse(*_: Any) -> Any:
         raise UsageError(f"This needs the method {method}, which the family does not define.")
 
     return refuse

@@ -44,6 +44,9 @@ class Atoms(Family):
         root = triangular_root(offsets - mean[:, None], shares)
         return self.potential(x), self.peak[:-1] + mean, root
 
+    def mean_log_base(self, theta: Array) -> Array:
+        return self.peak[-1] + dot(jax.nn.softmax(self._exponents(theta)), self.offsets[-1])
+
     @property
     def start(self) -> Array:
         return jnp.zeros(len(self.peak) - 1)

@@ -9,13 +9,18 @@ from jax import Array
 
 from igeom.core.arrays import show
 from igeom.core.calls import check_family_points
+from igeom.core.compiling import run_compiled
 from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
+from igeom.core.member import at_argument
 from igeom.families.constructors import FromLogPartition
+from igeom.families.densities import Comparison, compare
+from igeom.families.statistics import FromStatistics
 from igeom.numerics.linalg import MAX_INFLATION
 
 _RAYS = 16
 _DISTANCES = 2.0 ** np.arange(-4, 5.1, 0.25)  # in units of 1 / sqrt(curvature) at the start
+_INTEGRATED = (0.4, 1.3, 4.1)  # the distances at which a density is integrated
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Report:
 def check_family(family: Family) -> Report:
     """Look for a start outside the domain, a wrong sign, non-convexity and redundant statistics.
 
+    With statistics and a support, also whether psi is the log of the density's integral.
     The function is examined at its start and along rays from there, so a pass is not a proof.
     """
     check_family_points(family)
@@ -54,6 +60,8 @@ def check_family(family: Family) -> Report:
             "so the start is outside the domain. Choose a point well inside.",
         ))  # fmt: skip
     problems = _at_start(words, start, hessian) or _along_rays(family, words, start, hessian)
+    if not problems and isinstance(density := getattr(family, "density", None), FromStatistics):
+        problems = _against_integrals(family, density, words, start, hessian)
     return Report(tuple(problems))
 
 
@@ -119,6 +127,48 @@ def _along_rays(family: Family, words: _Words, start: np.ndarray, hessian: np.nd
             if np.linalg.eigvalsh(here / scale / scale[:, None])[0] < -1e-6:
                 return [_not_convex(words, x)]
     return []
+
+
+def _against_integrals(
+    family: Family, density: FromStatistics, words: _Words, start: np.ndarray, hessian: np.ndarray
+) -> list[str]:
+    axes = np.eye(len(start)) / _scale(hessian)
+    steps = [size * axis for size in _INTEGRATED for axis in (*axes, *-axes)]
+    places = [x for x in (start, *(start + np.array(steps))) if _is_member(family, x)]
+    found = [run_compiled(_compare, None, family, density, x) for x in places]
+    gaps = [float(c.psi - c.log_integral) for c in found if c.status == int(Status.OK)]
+    for x, here in zip(places, found, strict=True):
+        if not here.refutes:
+            continue
+        opening = f"{words.name} does not normalize the density at {words.at(x)}"
+        if here.status == int(Status.DIVERGENT):
+            return [
+                f"{opening}: its integral over the support diverges. Check the signs of the "
+                "statistics and the support, or give a domain that leaves this point out."
+            ]
+        if len(gaps) > 1 and np.ptp(gaps) < 1e-6 * abs(gaps[0]):
+            return [
+                f"{opening}: psi exceeds the log of the integral by the constant {gaps[0]:.10g}. "
+                "Add that constant to log_base."
+            ]
+        return [
+            f"{opening}: it gives psi = {here.psi:.10g} and the means {show(here.mean)}, but "
+            f"integration gives {here.log_integral:.10g} and {show(here.integrated_mean)}. Check "
+            "the order and signs of the statistics, log_base, and the ends of the support."
+        ]
+    return [] if gaps else [f"Its density could not be checked: {Status.UNRESOLVED.message}"]
+
+
+def _is_member(family: Family, x: np.ndarray) -> bool:
+    return bool(run_compiled(_located, None, family, x) == int(Status.OK))
+
+
+def _located(_: None, family: Family, x: Array) -> Array:
+    return at_argument(family, x).gradient_status()
+
+
+def _compare(_: None, family: Family, density: FromStatistics, x: Array) -> Comparison:
+    return compare(family, density, x)
 
 
 def _not_convex(words: _Words, x: np.ndarray) -> str:

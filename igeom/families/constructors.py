@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
@@ -16,6 +17,9 @@ from igeom.core.family import Family
 from igeom.core.functions import capture
 from igeom.core.manifold import Predicate
 from igeom.core.mending import mended
+from igeom.core.parts import Observations
+from igeom.families.densities import Density, compare, observations_with, read_density, theta_at
+from igeom.families.statistics import FromStatistics
 from igeom.numerics.linalg import dot, irregular
 
 Function = Callable[[Array], Array]
@@ -34,6 +38,8 @@ class FromLogPartition(Family):
     given_start: Array
     given_domain: Predicate | None
     verdict: Array
+    density: Density | None = None
+    normalizes: Array | None = None  # the Status of the density at the start
 
     def potential(self, x: Array) -> Array:
         return self.sign * jnp.reshape(mended(self.function, self.argument_sign * x), ())
@@ -54,6 +60,12 @@ class FromLogPartition(Family):
     @property
     def written_by_user(self) -> bool:
         return True
+
+    @property
+    def observations(self) -> Observations | None:
+        if self.density is None or self.normalizes is None:
+            return None
+        return observations_with(self, self.density, self.normalizes)
 
     def health(self) -> Array:
         return self.verdict
@@ -77,7 +89,15 @@ class FromEntropy(FromLogPartition):
         return True
 
 
-def from_log_partition(psi: Function, start: Any, domain: Predicate | None = None) -> Family:
+def from_log_partition(
+    psi: Function,
+    start: Any,
+    domain: Predicate | None = None,
+    *,
+    statistics: Any = None,
+    log_base: Any = None,
+    support: Any = None,
+) -> Family:
     """The family p(x) = q(x) exp(theta . t(x) - psi(theta)).
 
     Args:
@@ -85,22 +105,46 @@ def from_log_partition(psi: Function, start: Any, domain: Predicate | None = Non
         start: a theta inside the domain. Solves begin there.
         domain: a `Box`, or a predicate on theta. Without one, the domain is where psi is
             finite and convex all the way from the start.
+        statistics: t, a JAX function of one observation. With it the family has a density.
+        log_base: log q, called as t is. It is 0 by default.
+        support: an `Interval`, `Integers`, or a tuple of them. With up to three, the family can be
+            sampled, and a psi that does not normalize the density is noticed.
     """
-    return _build(FromLogPartition, psi, start, domain)
+    return _build(FromLogPartition, psi, start, domain, statistics, log_base, support)
 
 
-def from_free_energy(F: Function, start: Any, domain: Predicate | None = None) -> Family:
+def from_free_energy(
+    F: Function,
+    start: Any,
+    domain: Predicate | None = None,
+    *,
+    statistics: Any = None,
+    log_base: Any = None,
+    support: Any = None,
+) -> Family:
     """The family with the concave F(lambda) = -log Z; `start` and `domain` refer to lambda."""
-    return _build(FromFreeEnergy, F, start, domain)
+    return _build(FromFreeEnergy, F, start, domain, statistics, log_base, support)
 
 
-def from_entropy(H: Function, start: Any, domain: Predicate | None = None) -> Family:
+def from_entropy(
+    H: Function,
+    start: Any,
+    domain: Predicate | None = None,
+    *,
+    statistics: Any = None,
+    log_base: Any = None,
+    support: Any = None,
+) -> Family:
     """The family with the concave entropy H(A); `start` and `domain` refer to the means A."""
-    return _build(FromEntropy, H, start, domain)
+    return _build(FromEntropy, H, start, domain, statistics, log_base, support)
 
 
 def _build(
-    kind: type[FromLogPartition], function: Function, start: Any, domain: Predicate | None
+    kind: type[FromLogPartition],
+    function: Function,
+    start: Any,
+    domain: Predicate | None,
+    *density: Any,
 ) -> Family:
     start = read_start(start)
     function, shape = capture(function, kind.name, start)
@@ -111,7 +155,32 @@ def _build(
     family = kind(function, start, domain, jnp.array(int(Status.OK)))
     with explaining_derivatives(family):
         start, verdict = run_compiled(_examine_start, None, family)
-    return kind(function, start if kind.argument_sign == 1 else -start, domain, verdict)
+    family = kind(function, start if kind.argument_sign == 1 else -start, domain, verdict)
+    if all(part is None for part in density):
+        return family
+    given = read_density(run_compiled(_start_theta, None, family), *density)
+    return replace(family, density=given, normalizes=run_compiled(_normalizes, None, family, given))
+
+
+def _start_theta(_: None, family: Family) -> Array:
+    return theta_at(family, family.start)
+
+
+def _normalizes(_: None, family: Family, density: Density) -> Array:
+    """At the start and beside it, since many a wrong formula is right at a round number."""
+    if not isinstance(density, FromStatistics):
+        return jnp.array(int(Status.OK))
+    start = family.start
+    step = _SIDESTEP * irregular(len(start)) * jnp.where(start == 0, 1, jnp.abs(start))
+
+    def refutes(x: Array) -> Array:
+        found = compare(family, density, x)
+        inside = family.contains(x) & jnp.isfinite(found.psi + found.mean.sum())
+        return inside & found.refutes & ((found.status == int(Status.OK)) | jnp.all(x == start))
+
+    return require(
+        ~jax.lax.map(refutes, jnp.stack([start, start + step])).any(), Status.NOT_NORMALIZED
+    )
 
 
 def _examine_start(_: None, family: Family) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import block_diag
 
+from igeom.core.errors import first_failure
 from igeom.core.family import Family
 from igeom.core.legendre import walls_of
 from igeom.core.parts import Hints, Naming, Observations, Shortcuts
@@ -122,12 +123,22 @@ def observations(factors: Factors) -> Observations | None:
 
         return join(pieces, len(data)), restore
 
+    def density_status(x: Array | None) -> Array:
+        pieces = [None] * len(parts) if x is None else [piece for _, piece in each(factors, x)]
+        return first_failure(*(p.density_status(x) for p, x in zip(parts, pieces, strict=True)))
+
+    def mean_log_base(theta: Array) -> Array:
+        pairs = zip(parts, each(factors, theta), strict=True)
+        return jnp.array([part.mean_log_base(piece) for part, (_, piece) in pairs]).sum()
+
     return Observations(
         event_shape=(sum(sizes),),
         statistics=lambda x: jnp.concatenate([part.statistics(x) for part, x in split(x)]),
         mean_statistics=None,
         log_base=lambda x: jnp.array([part.log_base(x) for part, x in split(x)]).sum(),
         draw=draw,
+        density_status=density_status,
+        mean_log_base=mean_log_base,
         draws_differentiate=all(part.draws_differentiate for part in parts),
         without_cancelling=without_cancelling
         if any(part.without_cancelling for part in parts)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from igeom.core.arrays import as_float64, is_traced
+from igeom.core.batches import nan_unless_ok
 from igeom.core.compiling import run_compiled
 from igeom.core.errors import Status, UsageError, first_failure, require
 from igeom.core.family import Family
@@ -22,7 +23,7 @@ from igeom.families.supports import (
     Interval,
     Range,
     Rim,
-    as_arguments,
+    flattened,
     holds,
     prepare,
     read_support,
@@ -61,13 +62,13 @@ class FromStatistics(Family):
         return nodes.atoms, first_failure(nodes.status, examine_formula(self.integrand, x, nodes))
 
     def _nodes(self, theta: Array) -> Nodes:
-        boxes = self._partition(theta)
-        if self.rim is not None:
-            boxes = boxes._replace(divergent=boxes.divergent | self.rim.excludes(theta))
-        return nodes_of(self.integrand, theta, boxes)
+        return nodes_of(self.integrand, theta, self.boxes_at(theta))
 
-    def _partition(self, theta: Array) -> Partition:
-        return partition(self.integrand, theta, self.boxes, max(4 * self.boxes, 8))
+    def boxes_at(self, theta: Array) -> Partition:
+        boxes = partition(self.integrand, theta, self.boxes, max(4 * self.boxes, 8))
+        if self.rim is None:
+            return boxes
+        return boxes._replace(divergent=boxes.divergent | self.rim.excludes(theta))
 
     @property
     def start(self) -> Array:
@@ -112,9 +113,13 @@ class FromStatistics(Family):
         inside = holds(self.integrand.axes, x) & ~jnp.isnan(values).any()
         return jnp.where(inside, values[-1], -jnp.inf)
 
+    def mean_log_base(self, theta: Array) -> Array:
+        nodes = self._nodes(theta)
+        return nodes.atoms.mean_log_base(theta) * nan_unless_ok(nodes.status)
+
     def draw(self, key: Array, x: Array, count: int) -> Array:
         theta = lax.stop_gradient(x)
-        draws = rejection.draw(key, self.integrand, theta, self._partition(x), count)[:, 0]
+        draws = rejection.draw(key, self.integrand, theta, self.boxes_at(x), count)[:, 0]
         return draws[:, 0] if self.scalar else draws
 
     def __repr__(self) -> str:
@@ -140,20 +145,24 @@ def from_statistics(
         start: a theta at which the integral converges.
         log_prior: the log of the base measure, called as `t` is. It may be -inf.
     """
+    return integrated(t, support, start, log_prior, names=("t", "log_prior"))
+
+
+def integrated(
+    t: Any, support: Any, start: Any, log_prior: Any, names: tuple[str, str]
+) -> FromStatistics:
+    """`names` are what the caller calls the two functions."""
     (ranges, scalar), start = read_support(support), jnp.atleast_1d(as_float64(start, "start"))
 
-    def evaluate(function: Callable[..., Any], x: Array) -> Array:
-        return jnp.ravel(jnp.asarray(function(*as_arguments(function, x, scalar)), dtype=float))
-
     example = jnp.zeros(len(ranges))
-    statistics, shape = capture(partial(evaluate, t), "t", example)
+    statistics, shape = capture(partial(flattened, t, scalar), names[0], example)
     prior, prior_shape = capture(
-        partial(evaluate, log_prior or (lambda x: 0)), "log_prior", example
+        partial(flattened, log_prior or (lambda x: 0), scalar), names[1], example
     )
     if shape != start.shape or prior_shape != (1,):
         raise UsageError(
-            f"t must give a statistic for each entry of start, and log_prior one number. They give "
-            f"{shape[0]} and {prior_shape[0]}, and start has shape {start.shape}."
+            f"{names[0]} must give a statistic for each entry of start, and {names[1]} one number. "
+            f"They give {shape[0]} and {prior_shape[0]}, and start has shape {start.shape}."
         )
     # That context compiles each constant alone, so it is kept for calls from within a jit.
     with jax.ensure_compile_time_eval() if is_traced(start + 0) else nullcontext():

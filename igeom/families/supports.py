@@ -89,6 +89,11 @@ def as_arguments(function: Callable[..., Any], x: Array, scalar: bool, before: i
     return tuple(x) if scalar else (x,)
 
 
+def flattened(function: Callable[..., Any], scalar: bool, x: Array) -> Array:
+    """function(x), as a vector of floats."""
+    return jnp.ravel(jnp.asarray(function(*as_arguments(function, x, scalar)), dtype=float))
+
+
 def holds(axes: tuple[Axis, ...], x: Array) -> Array:
     """Whether x is in the support."""
     return jnp.array([

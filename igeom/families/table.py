@@ -108,6 +108,10 @@ class Table(Columns):
         listed = (row == observation) & (row >= 0) & (row < len(self.log_prior))
         return jnp.where(listed, self.peak + self.log_prior[row], -jnp.inf)
 
+    def mean_log_base(self, theta: Array) -> Array:
+        used = self.log_prior > -jnp.inf
+        return self.peak + self.probabilities(theta)[0] @ jnp.where(used, self.log_prior, 0)
+
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.choose(key, self.log_weights(x), count)
 

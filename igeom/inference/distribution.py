@@ -98,7 +98,7 @@ def observed(manifold: Manifold) -> Any:
     if isinstance(manifold, Family):
         raise UsageError(
             "This family is known only by its potential, so it has no observations to weigh, draw "
-            "or fit. Make it with from_statistics or from_table, or solve for the data's Mean."
+            "or fit. Make it with statistics=, log_base= and support=, or solve for a Mean."
         )
     raise UsageError(
         "This model has no density, so it has no observations to weigh, draw or fit. Make it with "
@@ -132,7 +132,8 @@ def normalised(family: Any, p: Point) -> tuple[Any, Array]:
     errors = jnp.zeros_like(both)
     if family.written_by_user:
         errors = scatter(both, reruns(family, working, member.x))
-    status = first_failure(member.status, within(family, errors, jnp.finfo(float).max))
+    finite = within(family, errors, jnp.finfo(float).max)
+    status = first_failure(observed(family).density_status(None), member.status, finite)
     return _Located(both[:-1], both[-1], errors), status
 
 
@@ -188,4 +189,6 @@ def draw(family: Any, p: Point, key: Array, count: int) -> tuple[Array, Array]:
     fixed, theta = lax.stop_gradient((family, member.theta))
     part = observed(fixed)
     placed = are_placed(lambda x: part.log_base(x) + dot(theta, part.statistics(x)), draws)
-    return draws.astype(float), first_failure(member.status, require(placed, Status.BAD_DRAWS))
+    return draws.astype(float), first_failure(
+        member.status, part.density_status(x), require(placed, Status.BAD_DRAWS)
+    )

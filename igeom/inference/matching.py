@@ -33,7 +33,7 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
     valid = jnp.all(weights >= 0) & jnp.isfinite(base) & jnp.all(jnp.isfinite(data))
 
     centred, restore = observed(family).centre(data, shares)
-    member = at_mean(family, _mean_statistics(family, centred, shares))
+    member = at_mean(family, mean_statistics(family, centred, shares))
     entropy, entropy_status = member.entropy()
     status = member.point(Natural)[1]
     if family.written_by_user:
@@ -50,7 +50,7 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
     precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
     precise &= entropy_status == int(Status.OK)
     return WithReport(estimate, precise), first_failure(
-        require(valid, Status.OUTSIDE_DOMAIN), status
+        observed(family).density_status(None), require(valid, Status.OUTSIDE_DOMAIN), status
     )
 
 
@@ -63,7 +63,7 @@ def _whitener(member: Member) -> Array:
     return hessian.whitener @ hessian.matrix if by_entropy else hessian.whitener
 
 
-def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
+def mean_statistics(family: Family, data: Array, shares: Array) -> Array:
     """A block at a time, so that no array has a row of statistics for every observation."""
     if formula := observed(family).mean_statistics:
         return formula(data, shares)
@@ -84,7 +84,8 @@ def _mean_statistics(family: Family, data: Array, shares: Array) -> Array:
     return about(about(jnp.zeros_like(family.start)))
 
 
-def explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
+def bad_observations(family: Family, data: Array, weights: Array) -> str | None:
+    """Words for the first thing in the data or the weights that no fit can use."""
     if not (jnp.all(weights >= 0) and 0 < weights.sum() < jnp.inf):
         return BAD_WEIGHTS
     finite = jnp.isfinite(data).reshape(len(data), -1).all(axis=1)
@@ -104,6 +105,12 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
             f"Observation {i}, {show(data[i])}, is on the edge of the support, where a statistic "
             "or the density is infinite. Leave it out, or move it inside."
         )
+    return None
+
+
+def explain(family: Family, data: Array, weights: Array, failure: Status) -> str:
+    if reason := bad_observations(family, data, weights):
+        return reason
     if failure not in UNSOLVED:
         return f"The fit failed: {failure.message}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
@@ -122,7 +129,7 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
             f"The estimate does not exist: the observations are identical ({show(data[0])}), "
             "so the likelihood keeps rising as the distribution narrows. Add observations."
         )
-    mean: Any = family.frame.to_shown(Mean, _mean_statistics(family, data, shares))
+    mean: Any = family.frame.to_shown(Mean, mean_statistics(family, data, shares))
     statistics = f"the data's mean statistics, {show(mean.value)}"
     if reason := family.hints.why_unreachable(mean):
         return (

@@ -91,6 +91,9 @@ class Mete(Family):
         inside = (observation >= 1) & (observation <= jnp.array(self.limits))
         return jnp.where(inside.all() & (observation[0] % 1 == 0), 0.0, -jnp.inf)
 
+    def mean_log_base(self, theta: Array) -> Array:
+        return jnp.zeros(())
+
     def draw(self, key: Array, x: Array, count: int) -> Array:
         n_key, eps_key = jax.random.split(key)
         n = self.draw_abundances(n_key, x, count)

@@ -41,7 +41,7 @@ def choose(key: Array, log_weights: Array, count: int) -> Array:
 
 def poisson(key: Array, rate: Array) -> Array:
     """One draw for each rate."""
-    return _ratio_of_uniforms(key, lambda k: _log_poisson(k, rate), rate, rate, jnp.floor(rate))
+    return _ratio_of_uniforms(key, lambda k: log_poisson(k, rate), rate, rate, jnp.floor(rate))
 
 
 def binomial(key: Array, n: Array, p: Array, q: Array) -> Array:
@@ -49,7 +49,7 @@ def binomial(key: Array, n: Array, p: Array, q: Array) -> Array:
     rare, common = jnp.minimum(p, q), jnp.maximum(p, q)
 
     def log_pmf(k: Array) -> Array:
-        return _log_poisson(k, n * rare) + _log_poisson(n - k, n * common)
+        return log_poisson(k, n * rare) + log_poisson(n - k, n * common)
 
     k = _ratio_of_uniforms(key, log_pmf, n * rare, n * p * q, jnp.floor((n + 1) * rare))
     return jnp.where(p <= q, k, n - k)
@@ -59,6 +59,38 @@ def log_series(key: Array, log_p: Array, count: int) -> Array:
     """Kemp's method: the log-series law is a mixture of geometric ones."""
     u, v = uniform(key, 2, count)
     return 1 + jnp.floor(jnp.log(v) / log_one_minus_exp(u * log_one_minus_exp(log_p)))
+
+
+def zipf(key: Array, exponent: Array, count: int) -> Array:
+    """Devroye's method: the whole part of a Pareto draw, thinned."""
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        u, v = uniform(key, 2, count)
+        n = jnp.floor(u ** (1 / (1 - exponent)))
+        excess = -n * jnp.expm1((1 - exponent) * jnp.log1p(1 / n))
+        return n, jnp.isinf(n) | (v * excess <= -jnp.expm1((1 - exponent) * log(2)))
+
+    return by_rejection(key, propose)
+
+
+def log_concave(
+    key: Array, log_p: Callable[[Array], Array], mode: Array, count: int, whole: bool = False
+) -> Array:
+    """Draws from a log-concave density, or a law on the `whole` numbers, that is normalised.
+
+    With the height h at its mode, it lies under h exp(1 - h |x - mode|), as Devroye showed.
+    """
+    top = log_p(mode)
+    flat = 1 + whole * jnp.exp(top) / 2  # the half width of the bound's plateau, times h
+
+    def propose(key: Array) -> tuple[Array, Array]:
+        side, part, place, level = uniform(key, 4, count)
+        gap = jnp.where(part * (1 + flat) < flat, flat * place, flat - jnp.log(place))
+        step = jnp.where(side < 0.5, -gap, gap) * jnp.exp(-top)
+        x = mode + (jnp.round(step) if whole else step)
+        return x, jnp.log(level) + jnp.minimum(flat - gap, 0) <= log_p(x) - top
+
+    return by_rejection(key, propose)
 
 
 def log_convex_integers(
@@ -96,7 +128,7 @@ def _ratio_of_uniforms(
     return jnp.where(mean < 1e13, by_rejection(key, propose), jnp.nan)
 
 
-def _log_poisson(k: Array, rate: Array) -> Array:
+def log_poisson(k: Array, rate: Array) -> Array:
     """Free of the cancellation between k log rate and log k! that spoils large rates."""
     few = jnp.where(k == 0, 0, k * jnp.log(rate)) - rate - log_gamma(k + 1)
     many = k - rate - k * jnp.log1p((k - rate) / rate) - (jnp.log(k) + log(2 * pi)) / 2

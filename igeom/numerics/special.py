@@ -11,6 +11,9 @@ from jax import Array
 
 Function = Callable[[Array], Array]
 
+_DEPTH = 64.0  # an integrand is followed down to exp(-64) of its peak
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(80)
+
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """c[0] + c[1] x + c[2] x^2 + ... Each derivative costs one more such evaluation.
@@ -128,3 +131,19 @@ def log_log_series(beta: Array) -> Array:
         lambda beta: beta + jnp.log(-jnp.log(-jnp.expm1(-beta))),
         lambda beta: jnp.log1p(polynomial(series, jnp.exp(-beta))),
     )
+
+
+def log_gaussian_integral(a: Array, b: Array, lower: Array, upper: Array) -> Array:
+    """log of the integral of exp(a x + b x^2) from `lower` to `upper`, for b < 0.
+
+    The difference of two error functions would cancel in a tail, or on a short interval.
+    """
+    fixed_a, fixed_b = jax.lax.stop_gradient((a, b))
+    peak = jax.lax.stop_gradient(jnp.clip(-a / (2 * b), lower, upper))
+    slope = jnp.abs(fixed_a + 2 * fixed_b * peak)
+    reach = 2 * _DEPTH / (slope + jnp.sqrt(slope**2 - 4 * fixed_b * _DEPTH))
+    low = jnp.where(lower - peak > -reach, lower - peak, -reach)
+    high = jnp.where(upper - peak < reach, upper - peak, reach)
+    x = (low + high) / 2 + (high - low) / 2 * _NODES
+    total = jnp.sum(_WEIGHTS * jnp.exp(a * x + b * (x * (2 * peak + x))))
+    return a * peak + b * peak**2 + jnp.log(total * (high - low) / 2)

@@ -5,6 +5,7 @@ they are, and those between as an integral in log n. Euler and Maclaurin's corre
 differences for its derivatives, joins the two by tapering the weights of the end terms from 1 to 0.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from math import comb
 from typing import NamedTuple
@@ -83,6 +84,34 @@ def decaying_terms(rate: Array, N: Array) -> Terms:
     below_top = _EXACT - 0.5 - high * jnp.expm1(-span * _PLACES)  # N - n, with all its digits
     offset = once(jnp.where(weight == 0, 0, jnp.where(rising & _IN_MIDDLE, -below_top, n - peak)))
     return Terms(n, weight * jnp.exp(-rate * offset), peak, offset)
+
+
+def smooth_terms(first: Array, last: Array) -> tuple[Array, Array]:
+    """224 nodes and weights for a sum over the whole numbers from `first` >= 0 to `last`.
+
+    The terms must have faded at `last`, and at `first` unless it is near 0.
+    """
+    index = np.arange(_ENDS + len(_NODES))
+    from_zero, short = first < _ENDS, last - first < len(index)
+    low = jnp.where(from_zero, _EXACT - 0.5, first)
+    span = jnp.log1p(jnp.maximum(last - low, 1) / low)
+    middle = last * jnp.exp(-span * _NODES)
+    n = jnp.append(jnp.where(from_zero, index[:_ENDS], first), middle)
+    weight = jnp.append(from_zero * _END_WEIGHTS, span * _WEIGHTS * middle)
+    return jnp.where(short, first + index, n), jnp.where(short, first + index <= last, weight)
+
+
+def terms_around(log_term: Callable[[Array], Array], mode: Array) -> tuple[Array, Array]:
+    """`smooth_terms` for terms that fall away from one mode. They have no derivative."""
+    gaps = np.ceil(2 ** np.arange(0, 100, 0.25))
+    floor = log_term(mode) - _WINDOW
+
+    def reach(n: Array) -> Array:
+        return n[jnp.argmax((n == 0) | ~(log_term(n) > floor))]
+
+    first, last = reach(jnp.maximum(mode - gaps, 0)), reach(mode + gaps)
+    n, weight = smooth_terms(first, jnp.where(log_term(last) > floor, jnp.nan, last))
+    return lax.stop_gradient((jnp.where(weight == 0, mode, n), weight))
 
 
 def log_decaying_integral(rate: Array, low: Array, high: Array, power: int) -> Array:

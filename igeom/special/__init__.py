@@ -15,8 +15,9 @@ from igeom.special.elementary import (
     softplus,
 )
 from igeom.special.gamma import log_beta, log_gamma, log_rising
-from igeom.special.incomplete import log_gammainc, log_gammaincc
+from igeom.special.incomplete import log_betainc, log_betaincc, log_gammainc, log_gammaincc
 from igeom.special.normal import log_erfcx, log_ndtr
+from igeom.special.series import log_zeta, polylog, zeta
 
 __all__ = [
     "i0e",
@@ -26,6 +27,8 @@ __all__ = [
     "log_bessel_i",
     "log_bessel_k",
     "log_beta",
+    "log_betainc",
+    "log_betaincc",
     "log_cosh",
     "log_erfcx",
     "log_exprel",
@@ -36,6 +39,9 @@ __all__ = [
     "log_ndtr",
     "log_rising",
     "log_sinhc",
+    "log_zeta",
     "logsumexp",
+    "polylog",
     "softplus",
+    "zeta",
 ]

@@ -126,15 +126,33 @@ def log_bessel_k(nu: Array, x: Array) -> Array:
     return jnp.where(edge, limit, jnp.where((x > 0) & (step <= _K_MAX_STEP), value, jnp.nan))
 
 
-def _k_nodes(nu: Array, x: Array) -> tuple[Array, Array, Array]:
-    """The mode of K's integrand, even offsets from it that span its mass, and their step."""
+def log_bessel_integral(p: Array, a: Array, b: Array) -> Array:
+    """log of the integral of x^(p - 1) exp(-(a x + b / x) / 2).
+
+    That is 2 K_p(sqrt(a b)) (b / a)^(p / 2), whose factors cancel as a or b nears 0. So this takes
+    K's nodes in the variable log x.
+    """
+    order, root_a, root_b = lax.stop_gradient((p, jnp.sqrt(a), jnp.sqrt(b)))
+    mode, offsets, step = _k_nodes(jnp.abs(order), root_a * root_b, moments=4)
+    side = jnp.where(order < 0, -1, 1)
+    peak, u = side * mode + jnp.log(root_b / root_a), side * offsets
+    up, down = a * jnp.exp(peak) / 2, b * jnp.exp(-peak) / 2
+    total = jnp.sum(jnp.exp(p * u - up * jnp.expm1(u) - down * jnp.expm1(-u)))
+    return p * peak - up - down + jnp.log(total * jnp.where(step <= _K_MAX_STEP, step, jnp.nan))
+
+
+def _k_nodes(nu: Array, x: Array, moments: int = 0) -> tuple[Array, Array, Array]:
+    """The mode of K's integrand, even offsets from it that span its mass, and their step.
+
+    They also span that many `moments` of exp(-t).
+    """
     mode, w = jnp.arcsinh(nu / x), jnp.hypot(nu, x)
 
     def reach(curvature: Array) -> Array:  # where curvature (cosh d - 1) is the depth
         return 2 * jnp.arcsinh(jnp.sqrt(_K_DEPTH / 2) / jnp.sqrt(curvature))
 
     # At d to the left the exponent has fallen by (w - nu) (cosh d - 1) + nu (exp(-d) - 1 + d).
-    slope = _K_DEPTH / nu
+    slope = _K_DEPTH / jnp.maximum(nu - moments, 0)
     left = jnp.minimum(reach(x * (x / (w + nu))), slope + jnp.sqrt(2 * slope))
     step = (left + reach(w)) / _K_NODES
     return mode, step[..., None] * np.arange(_K_NODES) - left[..., None], step

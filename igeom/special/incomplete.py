@@ -1,4 +1,4 @@
-"""The regularised incomplete Gamma functions P and Q = 1 - P.
+"""The regularised incomplete Gamma and Beta functions, and their complements.
 
 The smaller of the two is a series or a quadrature with fixed nodes, which autodiff can follow in
 both arguments to any order. The other is its complement.
@@ -18,6 +18,7 @@ from igeom.special.arguments import elementwise
 _TERMS = 24  # of the series in x < 1
 _NODES = 80
 _DEPTH = 60.0  # the integrand is followed down to exp(-60) of its peak
+_BETA_NODES = 320
 _LARGE_SHAPE = 8.0  # from here on Stirling's series holds
 
 
@@ -94,3 +95,48 @@ def _log_density(a: Array, x: Array) -> Array:
     deviance = (y - b) * v - 2 * b * v**3 * polynomial([1 / (2 * k + 3) for k in range(22)], v * v)
     by_stirling = (jnp.log(b) - log(2 * pi)) / 2 - stirling_series(0, b) - deviance
     return jnp.where(close, by_stirling, a * jnp.log(x) - x - log_gamma(jnp.where(a < 1, a + 1, a)))
+
+
+@elementwise
+def log_betainc(a: Array, b: Array, x: Array) -> Array:
+    """log I_x(a, b): the share of Beta(a, b) that lies below x, for a, b > 0 and 0 <= x <= 1."""
+    return _log_beta_share(a, b, x, 1 - x)
+
+
+@elementwise
+def log_betaincc(a: Array, b: Array, x: Array) -> Array:
+    """log(1 - I_x(a, b)): the share of Beta(a, b) that lies above x."""
+    return _log_beta_share(b, a, 1 - x, x)
+
+
+def _log_beta_share(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """log I_x(a, b), with y = 1 - x given apart so that both keep their digits."""
+    edge, valid = (x == 0) | (y == 0), (a > 0) & (b > 0) & (x >= 0) & (y >= 0)
+    limit, (x, y) = jnp.where(x == 0, -jnp.inf, 0), jnp.where(edge, 0.5, jnp.array([x, y]))
+    below = x * (b + 1) < y * (a + 1)
+    tail = _log_beta_tail(*jnp.where(below, jnp.array([a, b, x, y]), jnp.array([b, a, y, x])))
+    value = jnp.where(below, tail, log_one_minus_exp(jnp.where(below, -1, tail)))
+    return jnp.where(valid, jnp.where(edge, limit, value), jnp.nan)
+
+
+def _log_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """The integral over s > 0 of the density of the log-odds, at s below those of x."""
+    n, log_a, log_b = a + b, jnp.log(jnp.where(a < 1, a, 1)), jnp.log(jnp.where(b < 1, b, 1))
+    # x^a y^b / B(a, b), as Gamma densities, in which large terms do not cancel.
+    peak = _log_density(a, n * x) + _log_density(b, n * y) - _log_density(n, n)
+    peak += log_a + log_b - jnp.log(jnp.where(n < 1, n, 1))
+    s, weights = _beta_nodes(*lax.stop_gradient((a, b, x, y)))
+    a, b, n, x, y, high = (each[..., None] for each in (a, b, n, x, y, x > 0.75))
+    share, rise = jnp.where(high, y, x), jnp.where(high, s, -s)
+    fall = jnp.where(high, -b, a) * s + n * jnp.log1p(share * jnp.expm1(rise))
+    return peak + jnp.log(jnp.sum(weights * jnp.exp(-fall), axis=-1))
+
+
+def _beta_nodes(a: Array, b: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """The trapezoid rule in t, with s = width exp(t - exp(-t)), out to where the tail has died."""
+    width = 1 / (1 + jnp.abs(a * y - b * x) + jnp.sqrt((a + b) * x * y))
+    reach = jnp.where(a > _DEPTH, 4 * _DEPTH * width, _DEPTH + 2 * _DEPTH / a)
+    step = ((jnp.log(reach / width) + 3.8) / _BETA_NODES)[..., None]
+    t = step * np.arange(_BETA_NODES) - 3.8
+    s = width[..., None] * jnp.exp(t - jnp.exp(-t))
+    return s, step * s * (1 + jnp.exp(-t))

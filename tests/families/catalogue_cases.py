@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 COV = np.array([[2.0, 0.6], [0.6, 0.5]])
 COUPLINGS = np.array([[0, 0.4, -0.7], [0.4, 0, 0.2], [-0.7, 0.2, 0]])
@@ -86,6 +86,19 @@ def decay(t):
     return -mp.log(-t)
 
 
+def com_poisson(a, b):
+    return mp.log(mp.fsum(mp.exp(a * n + b * mp.loggamma(n + 1)) for n in range(150)))
+
+
+def gig(t, u, v):
+    return mp.log(2 * mp.besselk(t + 1, 2 * mp.sqrt(u * v)) * (v / u) ** ((t + 1) / 2))
+
+
+def truncated_normal(a, b, lower=1, upper=4):
+    mu, sigma = -a / (2 * b), mp.sqrt(-0.5 / b)
+    return normal(a, b) + mp.log(mp.ncdf(mu - lower, 0, sigma) - mp.ncdf(mu - upper, 0, sigma))
+
+
 def softmax(*theta):
     return mp.log(1 + sum(map(mp.exp, theta)))
 
@@ -108,6 +121,26 @@ CASES = {
     ),
     "log-series": Case(
         {}, {"p": 0.9}, lambda t: mp.log(-mp.log(-mp.expm1(t))), stats.logser(0.9).logpmf
+    ),
+    "zipf": Case(
+        {}, {"exponent": 2.5}, lambda t: mp.log(mp.zeta(-t)), stats.zipf(2.5).logpmf, both(np.log)
+    ),
+    "conway-maxwell-poisson": Case(
+        {}, {"rate": 1.9, "nu": 0.6}, com_poisson,
+        lambda x: x * np.log(1.9) - 0.6 * special.gammaln(x + 1) - float(com_poisson(mp.log(1.9), -0.6)),
+        both(np.array, lambda x: special.gammaln(x + 1)),
+    ),
+    "generalized-inverse-gaussian": Case(
+        {}, {"p": 0.7, "a": 0.1, "b": 0.4}, gig, stats.geninvgauss(0.7, 0.2, scale=2).logpdf,
+        both(np.log, np.array, np.reciprocal),
+    ),
+    "continuous-bernoulli": Case(
+        {}, {"p": 0.2}, lambda t: mp.log(mp.expm1(t) / t),
+        stats.truncexpon(np.log(4), scale=1 / np.log(4)).logpdf,
+    ),
+    "truncated-normal": Case(
+        {"lower": 1, "upper": 4}, {"mu": 2, "sigma": 0.8}, truncated_normal,
+        stats.truncnorm(-1.25, 2.5, 2, 0.8).logpdf, both(np.array, np.square),
     ),
     "exponential": Case({}, {"rate": 4}, decay, stats.expon(scale=0.25).logpdf),
     "rayleigh": Case({}, {"scale": 3}, decay, stats.rayleigh(scale=3).logpdf, both(np.square)),

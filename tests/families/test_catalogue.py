@@ -17,6 +17,7 @@ def test_the_battery_covers_the_registry():
     assert set(CASES) == {name for name in ig.families.names() if not name.startswith("test-")}
 
 
+NOT_IN_SCIPY = {"ising", "degree-graph", "continuous-bernoulli", "conway-maxwell-poisson"}
 QUICK = {"poisson", "categorical", "normal"}
 
 
@@ -67,6 +68,16 @@ def test_battery(name):
         return
     draws = np.asarray(ig.sample(KEY, family, point, (DRAWS,)))
     close(ig.log_prob(family, point, draws[:50]), case.log_prob(draws[:50]), 1e-11, 1e-12)
+    surprises = -case.log_prob(draws)
+    entropy = ig.shannon_entropy(family, point)
+    assert abs(entropy - surprises.mean()) <= 4.5 * surprises.std() / DRAWS**0.5 + 1e-12
+    if name not in NOT_IN_SCIPY and not name.startswith("mete"):
+        law = ig.to_scipy(family, point)
+        log_p = law.logpmf if hasattr(getattr(law, "dist", law), "logpmf") else law.logpdf
+        x = draws[:50].T if name in ("dirichlet", "wishart") else draws[:50]
+        close(log_p(x), case.log_prob(draws[:50]), 1e-11, 1e-12)
+        if name != "zipf":  # whose entropy SciPy cannot sum
+            close(entropy, law.entropy(), 1e-8, 1e-12)
     centred = case.statistics(draws) - np.asarray(mean)
     assert np.all(np.abs(centred.mean(0)) < 4.5 * np.sqrt(np.diag(covariance) / DRAWS))
     products = centred[:, :, None] * centred[:, None]
@@ -100,6 +111,42 @@ def test_ten_thousand_dirichlet_inversions(k, by_user):
     else:
         family = get("beta") if k == 2 else get("dirichlet", k=k)
     close(ig.to_natural(family, ig.Mean(dirichlet_means(alpha))).value + 1, alpha, 1e-6)
+
+
+NOT_STEEP = {
+    "truncated-normal": lambda u: {"mu": (16 * u[0] - 8) * 30 ** u[1], "sigma": 30 ** u[1]},
+    "conway-maxwell-poisson": lambda u: {
+        "rate": (0.1 * 1e4 ** u[0]) ** (0.03 * 150 ** u[1]),
+        "nu": 0.03 * 150 ** u[1],
+    },
+    "generalized-inverse-gaussian": lambda u: {
+        "p": 12 * u[0] - 6,
+        "a": 0.02 * 2e3 ** u[1],
+        "b": 0.02 * 2e3 ** u[2],
+    },
+    "zipf": lambda u: {"exponent": 1 + 1e-4 * 3e5 ** u[0]},
+    "continuous-bernoulli": lambda u: {"p": special.expit(40 * u[0] - 25)},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NOT_STEEP)
+def test_a_thousand_members_are_found_from_their_means(name):
+    family = get(name)
+    members = family.point(**NOT_STEEP[name](np.random.default_rng(0).random((3, 1000))))
+    found = ig.solve(family, ig.to_mean(family, members))
+    assert found.ok.all(), (found.message, members[np.argmin(found.ok)])
+    close(found.point.value, members.value, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rate", "nu"), [(0.999, 1e-4), (1.02, 0.004), (3, 0.1), (150, 1), (1e-9, 2)]
+)
+def test_conway_maxwell_poisson_sums_of_any_width(rate, nu):
+    family, n = get("conway-maxwell-poisson"), np.arange(200_000)
+    terms = n * np.log(rate) - nu * special.gammaln(n + 1)
+    found = ig.log_partition(family, family.point(rate=rate, nu=nu))
+    close(found, special.logsumexp(terms), 1e-13)
 
 
 def test_ten_thousand_gamma_inversions():

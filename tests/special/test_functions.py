@@ -67,6 +67,8 @@ ONE_ARGUMENT = {
     "log_sinhc": (special.log_sinhc, lambda x: mp.log(mp.sinh(x) / x if x else 1), REAL),
     "log_exprel": (special.log_exprel, lambda x: mp.log(mp.expm1(x) / x if x else 1), REAL),
     "log_gamma": (special.log_gamma, mp.loggamma, [*POSITIVE, 1 + 1e-9, 2 - 1e-9, 1e40]),
+    "zeta": (special.zeta, mp.zeta, [1.003, 1.5, 2, 7.3, 30, 100]),
+    "log_zeta": (special.log_zeta, lambda s: mp.log(mp.zeta(s)), [1.003, 1.5, 7.3, 100]),
     "log_ndtr": (special.log_ndtr, lambda x: mp.log(mp.ncdf(x)), REAL),
     "log_erfcx": (special.log_erfcx, lambda x: x * x + mp.log(mp.erfc(x)), REAL),
     "log_i0": (special.log_i0, lambda x: log_i(0, x), REAL),
@@ -108,6 +110,7 @@ TWO_ARGUMENTS = {
     ),
     "log_gammainc": (lower, TAILS),
     "log_gammaincc": (upper, TAILS),
+    "zeta": (mp.zeta, [*product([1.003, 2.5, 14], [1e-3, 2.1, 17, 1e4])]),
 }
 
 
@@ -138,6 +141,63 @@ def test_reverse_mode_is_not_spoiled_by_an_unused_formula(name):
     wanted = [exact_tower(lambda a, x=x: exact(a, mp.mpf(x)), a)[1] for a, x in points]
     close(found[0], wanted, 1e-11, 1e-50)
     assert np.isfinite(found[1]).all()
+
+
+def beta_below(a, b, x):
+    if x * (a + b + 2) > a + 1:
+        return mp.log1p(-mp.exp(beta_below(b, a, 1 - x)))
+    series = mp.hyp2f1(a + b, 1, a + 1, x, maxterms=10**6)
+    return a * mp.log(x) + b * mp.log1p(-x) - mp.log(a * mp.beta(a, b)) + mp.log(series)
+
+
+def polylog(s, z):
+    """By its series in z, or in log z; and far out, by that in log z of two Hurwitz functions."""
+    if abs(z) < 0.6:
+        return mp.fsum(z**n * mp.mpf(n) ** -s for n in range(1, 500))
+    turn = 0.5 + mp.log(-mp.mpc(z)) / (2j * mp.pi)
+    pair = 1j ** (1 - s) * mp.zeta(1 - s, turn) + 1j ** (s - 1) * mp.zeta(1 - s, 1 - turn)
+    return mp.re(mp.gamma(1 - s) * (2 * mp.pi) ** (s - 1) * pair)
+
+
+SHAPES = [0.05, 0.7, 3.3, 61, 1e4]
+BETAS = [*product(SHAPES, SHAPES, [1e-12, 0.004, 0.497, 0.8, 0.999])]
+FUGACITIES = [-1e40, -1e21, -30, -1.01, -0.51, -0.49, 1e-9, 0.49, 0.51, 0.95, 0.9999]
+ORDERS = [
+    (s, z)
+    for s in (-5.5, -0.85, -0.05, 1.5, 1.95, 4.2, 11.5)
+    for z in FUGACITIES
+    if max(s + 1, z + 0.5) > 0
+]
+LOOSER = {
+    "log_betainc": (beta_below, BETAS),
+    "log_betaincc": (lambda a, b, x: beta_below(b, a, 1 - x), BETAS[::3]),
+    "polylog": (polylog, ORDERS),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LOOSER)
+def test_twelve_digits_and_eight_in_four_derivatives(name):
+    function, (exact, points) = getattr(special, name), LOOSER[name]
+    columns = np.array(points, float).T
+
+    @jax.jit
+    def along(direction):
+        return tower(lambda t: function(*(columns + direction[:, None] * t)), 0 * columns[0])
+
+    for i, direction in enumerate(np.eye(len(columns))):
+        wanted = np.array([
+            exact_tower(lambda x, p=p, i=i: exact(*map(mp.mpf, (*p[:i], x, *p[i + 1 :]))), p[i])
+            for p in points
+        ])  # fmt: skip
+        # A derivative that is near one of its zeros is measured against its neighbours.
+        size, unit = np.abs(wanted), np.minimum(np.abs(columns[i]), 1e3 if i else 1)[:, None]
+        size[:, 2:] = np.maximum(size[:, 2:], 1e-4 * size[:, 1:-1] / np.maximum(unit, 1))
+        error = np.abs(along(direction) - wanted) / (size + 1e-290)
+        assert np.all(error <= [1e-12, 1e-8, 1e-8, 1e-8, 1e-8]), [
+            (i, points[r], c, error[r, c])
+            for r, c in np.argwhere(~(error <= [1e-12, 1e-8, 1e-8, 1e-8, 1e-8]))
+        ].__repr__()
 
 
 def test_ties_have_the_smooth_function_s_derivatives():

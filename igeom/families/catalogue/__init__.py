@@ -1,6 +1,14 @@
 """The usual families, by name."""
 
-from igeom.families.catalogue import counts, directions, gaussian, physics, positive, proportions
+from igeom.families.catalogue import (
+    counts,
+    directions,
+    gaussian,
+    not_steep,
+    physics,
+    positive,
+    proportions,
+)
 
 CATALOGUE = {
     "bernoulli": counts.Bernoulli,
@@ -11,6 +19,8 @@ CATALOGUE = {
     "geometric": counts.Geometric,
     "negative-binomial": counts.NegativeBinomial,
     "log-series": counts.LogSeries,
+    "zipf": counts.Zipf,
+    "conway-maxwell-poisson": not_steep.ConwayMaxwellPoisson,
     "exponential": positive.Exponential,
     "rayleigh": positive.Rayleigh,
     "weibull": positive.Weibull,
@@ -18,9 +28,12 @@ CATALOGUE = {
     "gamma": positive.Gamma,
     "inverse-gamma": positive.InverseGamma,
     "inverse-gaussian": positive.InverseGaussian,
+    "generalized-inverse-gaussian": not_steep.GeneralizedInverseGaussian,
+    "continuous-bernoulli": proportions.ContinuousBernoulli,
     "beta": proportions.Beta,
     "dirichlet": proportions.Dirichlet,
     "normal": gaussian.Normal,
+    "truncated-normal": not_steep.TruncatedNormal,
     "log-normal": gaussian.LogNormal,
     "multivariate-normal": gaussian.MultivariateNormal,
     "wishart": gaussian.Wishart,

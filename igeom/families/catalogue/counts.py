@@ -1,6 +1,8 @@
 """Families of outcomes and counts."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +13,13 @@ from igeom.core.parameters import POSITIVE, PROBABILITY
 from igeom.core.parts import Parameter
 from igeom.core.spaces import Space
 from igeom.families.catalogue.entry import Entry, is_count, setting, size, sums_to_one, supported
+from igeom.families.catalogue.moments import mean_of
 from igeom.families.catalogue.spaces import PoissonLine, Sphere, WaitingLine
 from igeom.numerics import sampling
 from igeom.numerics.gamma import log_rising
+from igeom.numerics.linalg import TINY
 from igeom.numerics.special import log_log_series, log_one_minus_exp, log_sum_exp, softplus
+from igeom.special import log_zeta
 
 TRIALS = Parameter(lambda n: is_count(n, 1) & (n <= 1e13), "a whole number from 1 to 1e13")
 
@@ -22,8 +27,29 @@ TRIALS = Parameter(lambda n: is_count(n, 1) & (n <= 1e13), "a whole number from 
 class Count(Entry):
     """One whole number, which is its own statistic."""
 
+    least: ClassVar[int] = 0
+
+    @property
+    def most(self) -> Any:
+        return jnp.inf
+
+    def log_ways(self, n: Array) -> Array:
+        """log q, continued between the whole numbers."""
+        return jnp.zeros(())
+
     def statistics(self, observation: Array) -> Array:
         return observation[None]
+
+    def log_base(self, observation: Array) -> Array:
+        inside = is_count(observation, self.least) & (observation <= self.most)
+        return supported(inside, self.log_ways(observation))
+
+    def mean_log_base(self, theta: Array) -> Array:
+        return self.expected(self.log_ways, theta)
+
+    def expected(self, f: Callable[[Array], Array], theta: Array) -> Array:
+        mean = jax.grad(self.potential)(theta)[0]
+        return mean_of(f, lambda n: self.log_ways(n) + theta[0] * n, mean, self.least, self.most)
 
 
 class Trials(Count):
@@ -46,9 +72,12 @@ class Trials(Count):
     def closed_form(self) -> Space:
         return Sphere(self.trials, 2)
 
-    def log_base(self, observation: Array) -> Array:
-        both = jnp.array([observation, self.trials - observation])
-        return supported(is_count(both), _log_arrangements(both))
+    @property
+    def most(self) -> Any:
+        return self.trials
+
+    def log_ways(self, n: Array) -> Array:
+        return _log_arrangements(jnp.array([n, self.trials - n]))
 
     def from_everyday(self, p: Array) -> Array:
         return logit(p)[None]
@@ -159,6 +188,13 @@ class Multinomial(Outcomes):
         ways = _log_arrangements(observation)
         return supported(is_count(observation) & (observation.sum() == self.n), ways)
 
+    def mean_log_base(self, theta: Array) -> Array:
+        """log n! less the mean log factorial of each count, which is binomial."""
+        log_p, each = jax.nn.log_softmax(jnp.append(theta, 0)), Binomial(self.n)
+        odds = log_p - log_one_minus_exp(jnp.minimum(log_p, -TINY))
+        factorials = jax.vmap(partial(each.expected, lambda n: gammaln(n + 1)))(odds[:, None])
+        return gammaln(self.n + 1) - factorials.sum()
+
     def draw(self, key: Array, x: Array, count: int) -> Array:
         def take(left: Array, outcome: tuple[Array, Array]) -> tuple[Array, Array]:
             key, odds = outcome
@@ -187,8 +223,8 @@ class Poisson(Count):
     def closed_form(self) -> Space:
         return PoissonLine()
 
-    def log_base(self, observation: Array) -> Array:
-        return supported(is_count(observation), -gammaln(observation + 1))
+    def log_ways(self, n: Array) -> Array:
+        return -gammaln(n + 1)
 
     def from_everyday(self, rate: Array) -> Array:
         return jnp.log(rate)[None]
@@ -216,6 +252,8 @@ class Waiting(Count):
 class Geometric(Waiting):
     """The trials up to the first success: 1, 2, ..."""
 
+    least = 1
+
     def potential(self, x: Array) -> Array:
         return x[0] - log_one_minus_exp(x[0])
 
@@ -225,9 +263,6 @@ class Geometric(Waiting):
     @property
     def closed_form(self) -> Space:
         return WaitingLine(1.0, least=1.0)
-
-    def log_base(self, observation: Array) -> Array:
-        return supported(is_count(observation, 1))
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return 1 + jnp.floor(jnp.log(sampling.uniform(key, count)) / x)
@@ -248,9 +283,8 @@ class NegativeBinomial(Waiting):
     def closed_form(self) -> Space:
         return WaitingLine(self.r, least=0.0)
 
-    def log_base(self, observation: Array) -> Array:
-        ways = _log_arrangements(jnp.array([observation, self.r - 1]))
-        return supported(is_count(observation), ways)
+    def log_ways(self, n: Array) -> Array:
+        return _log_arrangements(jnp.array([n, self.r - 1]))
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         rate_key, count_key = jax.random.split(key)
@@ -261,7 +295,7 @@ class NegativeBinomial(Waiting):
 class LogSeries(Count):
     """P(n) is proportional to p^n / n, for n = 1, 2, ..."""
 
-    interior, bounds = (-1,), (None, 0)
+    interior, bounds, least = (-1,), (None, 0), 1
     everyday = {"p": PROBABILITY}
 
     def potential(self, x: Array) -> Array:
@@ -270,8 +304,8 @@ class LogSeries(Count):
     def guess(self, y: Array) -> Array:
         return -jnp.log1p(1 / ((y - 1) * (2 + jnp.log(y))))
 
-    def log_base(self, observation: Array) -> Array:
-        return supported(is_count(observation, 1), -jnp.log(observation))
+    def log_ways(self, n: Array) -> Array:
+        return -jnp.log(n)
 
     def from_everyday(self, p: Array) -> Array:
         return jnp.log(p)[None]
@@ -281,6 +315,37 @@ class LogSeries(Count):
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return sampling.log_series(key, x[0], count)
+
+
+class Zipf(Entry):
+    """P(n) is proportional to n^-exponent, for n = 1, 2, ... t = log n."""
+
+    interior, bounds = (-2,), (None, -1)
+    everyday = {"exponent": Parameter(lambda s: (s > 1) & (s < jnp.inf), "finite and above 1")}
+
+    def potential(self, x: Array) -> Array:
+        return log_zeta(-x[0])
+
+    def guess(self, y: Array) -> Array:
+        return -1 - jnp.log2(1 + jnp.log(2) / y)
+
+    def reaches(self, y: Array) -> Array:
+        return y[0] > 0
+
+    def statistics(self, observation: Array) -> Array:
+        return jnp.log(observation)[None]
+
+    def log_base(self, observation: Array) -> Array:
+        return supported(is_count(observation, 1))
+
+    def from_everyday(self, exponent: Array) -> Array:
+        return -exponent[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"exponent": -theta[0]}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return sampling.zipf(key, -x[0], count)
 
 
 def _log_arrangements(counts: Array) -> Array:

@@ -90,6 +90,10 @@ class Entry(Family):
     def batch_shape(self) -> tuple[int, ...]:
         return next((getattr(self, f.name).shape for f in fields(self) if "rule" in f.metadata), ())
 
+    def mean_log_base(self, theta: Array) -> Array:
+        """An entry whose q is not 1 overrides this."""
+        return jnp.zeros(())
+
     def health(self) -> Array:
         return require(all_hold(self._rules()), Status.BAD_SETTINGS)
 

@@ -96,6 +96,9 @@ class LogNormal(Normal):
     def log_base(self, observation: Array) -> Array:
         return supported(observation > 0, -jnp.log(observation))
 
+    def mean_log_base(self, theta: Array) -> Array:
+        return -self.to_everyday(theta)["mu"]
+
     def from_everyday(self, mu: Array, sigma: Array) -> Array:
         return super().from_everyday(mu, sigma)
 

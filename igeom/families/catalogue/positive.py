@@ -14,6 +14,7 @@ from igeom.families.catalogue import pathwise
 from igeom.families.catalogue.entry import Entry, setting, supported, unless_lost
 from igeom.numerics.gamma import log_gamma, polygamma
 from igeom.numerics.linalg import TINY, norm
+from igeom.special.bessel import log_bessel_integral
 
 
 class Decay(Entry):
@@ -36,6 +37,9 @@ class Decay(Entry):
 
     def with_statistic(self, t: Array) -> Array:
         return t
+
+    def mean_log_statistic(self, theta: Array) -> Array:
+        return -jnp.euler_gamma - jnp.log(-theta[0])
 
 
 class Exponential(Decay):
@@ -68,6 +72,9 @@ class Rayleigh(Decay):
     def log_base(self, observation: Array) -> Array:
         return supported(observation > 0, jnp.log(2 * observation))
 
+    def mean_log_base(self, theta: Array) -> Array:
+        return log(2) + self.mean_log_statistic(theta) / 2
+
     def from_everyday(self, scale: Array) -> Array:
         return -0.5 / scale[None] ** 2
 
@@ -95,6 +102,9 @@ class Weibull(Decay):
         slope = jnp.log(self.shape) + xlogy(self.shape - 1, observation)
         return supported(observation >= 0, slope)
 
+    def mean_log_base(self, theta: Array) -> Array:
+        return jnp.log(self.shape) + (1 - 1 / self.shape) * self.mean_log_statistic(theta)
+
     def from_everyday(self, scale: Array) -> Array:
         return -(scale[None] ** -self.shape)
 
@@ -121,6 +131,9 @@ class Pareto(Decay):
 
     def log_base(self, observation: Array) -> Array:
         return supported(observation >= self.scale, -jnp.log(observation))
+
+    def mean_log_base(self, theta: Array) -> Array:
+        return 1 / theta[0] - jnp.log(self.scale)
 
     def from_everyday(self, shape: Array) -> Array:
         return -shape[None]
@@ -224,6 +237,10 @@ class InverseGaussian(Positive):
 
     def log_base(self, observation: Array) -> Array:
         return supported(observation > 0, -(jnp.log(2 * jnp.pi) + 3 * jnp.log(observation)) / 2)
+
+    def mean_log_base(self, theta: Array) -> Array:
+        mean_log = jax.grad(log_bessel_integral)(jnp.array(-0.5), *(-2 * theta))
+        return -(jnp.log(2 * jnp.pi) + 3 * mean_log) / 2
 
     def from_everyday(self, mean: Array, shape: Array) -> Array:
         return -jnp.array([shape / mean**2, shape]) / 2

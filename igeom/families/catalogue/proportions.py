@@ -6,13 +6,16 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from igeom.core.parameters import POSITIVE
+from igeom.core.parameters import POSITIVE, PROBABILITY
 from igeom.core.parts import Parameter
 from igeom.families.catalogue import pathwise
 from igeom.families.catalogue.entry import Entry, size, sums_to_one, supported, unless_lost
+from igeom.numerics import sampling
 from igeom.numerics.convex import Derivatives
 from igeom.numerics.gamma import log_beta, log_gamma, log_rising, polygamma, polygamma_rise
 from igeom.numerics.linalg import EPS, TINY
+from igeom.numerics.special import decay_quantile
+from igeom.special import log_exprel
 
 _GUESS_STEPS = 4  # each is far cheaper than one of the solver's, and spares it one
 
@@ -133,3 +136,34 @@ class Dirichlet(Proportions):
 
     def draw(self, key: Array, x: Array, count: int) -> Array:
         return unless_lost(self.proportions(key, x, count), _log_share_below(TINY, x + 1))
+
+
+class ContinuousBernoulli(Entry):
+    """The density on 0 <= x <= 1 that is proportional to p^x (1 - p)^(1 - x)."""
+
+    interior = (0,)
+    everyday = {"p": PROBABILITY}
+
+    def potential(self, x: Array) -> Array:
+        return log_exprel(x[0])
+
+    def guess(self, y: Array) -> Array:
+        return 1 / (1 - y) - 1 / y
+
+    def reaches(self, y: Array) -> Array:
+        return (y[0] > 0) & (y[0] < 1)
+
+    def statistics(self, observation: Array) -> Array:
+        return observation[None]
+
+    def log_base(self, observation: Array) -> Array:
+        return supported((observation >= 0) & (observation <= 1))
+
+    def from_everyday(self, p: Array) -> Array:
+        return jax.scipy.special.logit(p)[None]
+
+    def to_everyday(self, theta: Array) -> dict[str, Array]:
+        return {"p": jax.nn.sigmoid(theta[0])}
+
+    def draw(self, key: Array, x: Array, count: int) -> Array:
+        return decay_quantile(sampling.uniform(key, count), -x[0], jnp.ones(()))

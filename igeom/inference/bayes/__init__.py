@@ -1,0 +1,1 @@
+"""Conjugate priors, for any family."""

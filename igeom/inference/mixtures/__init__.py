@@ -1,0 +1,1 @@
+"""Mixtures of the members of one family, by expectation and maximisation."""
