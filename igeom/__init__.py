@@ -24,6 +24,8 @@ from igeom.core.special import lambertw
 from igeom.families.check import check_family
 from igeom.families.constructors import from_entropy, from_free_energy, from_log_partition
 from igeom.families.maxent import MaxEnt, maxent
+from igeom.families.samples.errors import sampling_error
+from igeom.families.samples.runs import from_samples
 from igeom.families.statistics import from_statistics
 from igeom.families.supports import Integers, Interval
 from igeom.families.table import from_table
@@ -102,6 +104,7 @@ __all__ = [
     "from_log_density",
     "from_log_partition",
     "from_metric",
+    "from_samples",
     "from_statistics",
     "from_table",
     "geodesic",
@@ -126,6 +129,7 @@ __all__ = [
     "ricci",
     "riemann",
     "sample",
+    "sampling_error",
     "scalar_curvature",
     "sectional_curvature",
     "shannon_entropy",

@@ -198,4 +198,4 @@ def raise_for_points(status: Array, manifold: Manifold, arguments: tuple[Any, ..
             if isinstance(point, Mean) and (reason := manifold.hints.why_unreachable(point)):
                 raise DomainError(f"{where}{point} is out of reach: {reason}")
     quoted = " and ".join(map(repr, points)) or "The call failed"
-    raise_for(status, lambda _: quoted, manifold.explain)
+    raise_for(status, lambda _: quoted, lambda failure: manifold.explain_at(failure, points))

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from igeom.core.errors import Status, UsageError
+from igeom.core.errors import Status, UsageError, require
 from igeom.core.hessian import HessianManifold
 from igeom.core.legendre import hessian_of
 from igeom.core.manifold import Measurement, is_ours
@@ -65,10 +65,12 @@ class Family(HessianManifold):
         return hessian_of(self.near(x)[0], x)
 
     def measure(self, x: Array) -> Measurement:
-        local, x = lax.stop_gradient((self.near(x)[0], x))
+        (local, status), x = lax.stop_gradient((self.near(x), x))
         _, y, g = local.derivatives(x)
         _, other_y, other_g = reruns(self, local.derivatives, x)
-        return Measurement(g, other_g - g, other_y - y, jnp.array(int(Status.OK)))
+        return Measurement(
+            g, other_g - g, other_y - y, require(status != int(Status.UNCOVERED), Status.UNCOVERED)
+        )
 
 
 def _mended_method(method: Callable[[Array], Array], x: Array) -> Array:

@@ -124,6 +124,15 @@ class Manifold(eqx.Module):
         """The cause and the remedy of a failure."""
         return status.message
 
+    def explain_at(self, status: Status, points: list[Point]) -> str:
+        """As `explain`, for a manifold that can say more if it knows the points of the call."""
+        return self.explain(status)
+
+    @property
+    def is_patchy(self) -> bool:
+        """True if it is known only in parts of its domain, so that a path needs `measure`."""
+        return False
+
     @property
     def written_by_user(self) -> bool:
         """True if the formula is a stranger's, so that even its solves need checking."""

@@ -4,9 +4,11 @@ from operator import attrgetter
 
 from jax import Array
 
+from igeom.core.errors import Status
 from igeom.core.family import Family
 from igeom.core.hessian import HessianManifold
 from igeom.core.manifold import Manifold
+from igeom.core.points import Point
 
 
 class Reframed(Family):
@@ -20,6 +22,9 @@ class Reframed(Family):
     @property
     def start(self) -> Array:
         return self.base.start
+
+    def explain_at(self, status: Status, points: list[Point]) -> str:
+        return self.explain(status)  # the base would misread the points
 
 
 # Family's own methods are left as they are, since they read the frame.

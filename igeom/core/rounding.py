@@ -61,7 +61,7 @@ class Blur(NamedTuple):
 
 
 def blur(manifold: Manifold, x: Array) -> Blur:
-    if manifold.keeps_digits:
+    if manifold.keeps_digits and not manifold.is_patchy:
         return Blur(jnp.zeros(()), jnp.zeros(()), jnp.array(int(Status.OK)))
     found = manifold.measure(x)
     whitener = factor(found.metric).whitener

@@ -40,7 +40,7 @@ _MISPLACED = 1e-3  # the distance by which rounding may move a saved point
 _OFF_CENTRE = 1e4  # an inflation at which a family is measured from its location anew
 _MOST_CRAWLING, _CRAWL = 10_000, 1e-9  # steps in a row, each this share of the time that remains
 _MOST_COARSE = 0.1  # the share of its time for which a path may outrun the metric
-_FALSE_EDGES = (Status.UNRESOLVED, Status.LOST_DIGITS)
+_FALSE_EDGES = (Status.UNRESOLVED, Status.LOST_DIGITS, Status.UNCOVERED)
 
 
 class Path(NamedTuple):

@@ -140,6 +140,10 @@ class Product(Family):
         return all(part.keeps_digits for part in self.parts)
 
     @property
+    def is_patchy(self) -> bool:
+        return any(part.is_patchy for part in self.parts)
+
+    @property
     def hints(self) -> Hints:
         return joining.hints(self.parts)
 

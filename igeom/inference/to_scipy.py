@@ -63,7 +63,7 @@ def to_scipy(family: Family, p: Point) -> Any:
         )
     if is_traced((family, p)):
         raise UsageError("to_scipy gives no JAX value, so call it outside jit, vmap and grad.")
-    single = name == "categorical" or getattr(family, "event_shape", ())
+    single = name == "categorical" or bool(getattr(family, "event_shape", None))
     if single and (p.value.ndim > 1 or family.batch_shape):
         raise UsageError(f"SciPy takes one {name} distribution at a time. Select one with p[i].")
     given = {field.name: getattr(family, field.name) for field in fields(family)}

@@ -1,5 +1,7 @@
 """Closed forms are held against textbook formulas and SciPy, and the cubature against both."""
 
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -95,7 +97,7 @@ def test_closed_forms_agree_with_the_cubature(name):
         close(found.log_predictive(x), exact.log_predictive(x), 1e-7, 1e-7)
         close(found.mode.value, exact.mode.value, 1e-9)
         samples = found.sample(KEY, 3000).value, exact.sample(KEY, 3000).value
-        assert stats.ks_2samp(*samples).pvalue.min() > 1e-3
+        assert stats.ks_2samp(*map(np.asarray, samples)).pvalue.min() > 1e-3
 
 
 def gamma_log_normalizer(weight, mean_log, mean):
@@ -108,10 +110,7 @@ def gamma_log_normalizer(weight, mean_log, mean):
     top = log_f(np.geomspace(1e-2, 1e3, 999)).max()
     cuts = np.r_[0, np.geomspace(1e-3, 1e5, 60)]
     return top + np.log(
-        sum(
-            integrate.quad(lambda a: np.exp(log_f(a) - top), *ends)[0]
-            for ends in zip(cuts, cuts[1:], strict=False)
-        )
+        sum(integrate.quad(lambda a: np.exp(log_f(a) - top), *ends)[0] for ends in pairwise(cuts))
     )
 
 
@@ -143,7 +142,9 @@ def test_a_posterior_whose_mode_is_on_the_edge():
 
 @pytest.mark.slow
 def test_a_formula_that_overflows_under_a_weak_prior_is_refused():
-    coin = ig.from_log_partition(lambda t: jnp.log(1 + jnp.exp(t)), 0, statistics=lambda x: x)
+    coin = ig.from_log_partition(
+        lambda t: jnp.log((1 + jnp.exp(t)) ** 3) / 3, 0, statistics=lambda x: x
+    )
     close(ig.posterior(coin, TOSSES, ig.Mean(0.5), 1).log_evidence, -7.513804619819, 1e-9)
     with pytest.raises(ig.ConvergenceError, match="overflows"):
         ig.posterior(coin, TOSSES, ig.Mean(0.5), 0.01)

@@ -60,7 +60,7 @@ def _join(
 
 def noise_along(manifold: Manifold, found: Solved) -> Blur | None:
     """At both ends, at three inner places, and where the metric changes fastest."""
-    if manifold.keeps_digits:
+    if manifold.keeps_digits and not manifold.is_patchy:
         return None
     places = found.end_places, found.inner_places, found.contact
     if not is_eager():

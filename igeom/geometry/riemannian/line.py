@@ -89,7 +89,7 @@ class Line(ChainSpace):
         manifold, found, start, end = lax.stop_gradient((self.manifold, found, start, end))
         length = jnp.abs(found.length)
         resolved = require(found.error <= tolerance * length, Status.NO_GEODESIC)
-        if manifold.keeps_digits:
+        if manifold.keeps_digits and not manifold.is_patchy:
             return resolved
 
         def noise(x: Array) -> tuple[Array, Array, Array, Array]:

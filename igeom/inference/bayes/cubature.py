@@ -160,7 +160,9 @@ def _nodes(
     areas = patches.width[:, None] ** (dim - 1) * np.prod(weights[grid] / 2, axis=1)
     areas = areas.ravel() * abs(np.linalg.det(axes))
 
-    length, log_density, beyond, at_edge = rays(family, density, directions, fineness)
+    length, log_density, beyond, at_edge = map(
+        np.asarray, rays(family, density, directions, fineness)
+    )
     beyond = areas * beyond * length ** (dim - 1)
     return Nodes(directions * length[:, None], areas * length**dim, log_density, beyond, at_edge)
 

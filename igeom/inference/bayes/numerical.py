@@ -80,7 +80,7 @@ class Numerical:
         """The log of each, and its share that comes from the tail."""
         (places, masses), log_density = nodes.radial(stride), nodes.log_density[:, ::stride]
         with np.errstate(divide="ignore"):
-            # The density holds psi: theta . t - psi = step . (t - mean) + log density / weight + ...
+            # From the centre, theta . t - psi rises by step . (t - mean) + log density / weight.
             logs = np.log(masses / masses.sum()) + log_density / self.weight
         in_tail, found = log_density < -_TAIL, np.empty((2, len(rows)))
         for i, t in enumerate(rows):

@@ -28,6 +28,8 @@ from igeom.inference.matching import bad_observations, mean_statistics
 from igeom.inference.observations import one_sample, padded
 from igeom.numerics.linalg import EPS, dot
 
+_FOR_X = {Status.OUTSIDE_DOMAIN: "a statistic is infinite on this edge of the support. Move x."}
+
 
 class Posterior(eqx.Module):
     """The result of `posterior`: a law of the natural parameters."""
@@ -48,7 +50,7 @@ class Posterior(eqx.Module):
         return point
 
     def log_predictive(self, x: Any) -> Array:
-        """The log-density of a next observation, averaged over the posterior; -inf off the support."""
+        """The log of a next observation's density, averaged over the posterior."""
         event = event_shape(self.family)
         x = with_shape(as_float64(x, "x"), event, "An observation")
         shape, rows = x.shape[: x.ndim - len(event)], Rows(x.reshape(-1, *event), len(event))
@@ -60,13 +62,10 @@ class Posterior(eqx.Module):
         value, error = self._law.log_average(t)
         value, status = run_compiled(_judged, None, base, value, error, status)
         if not is_traced((value, status)):
-            words = {
-                Status.OUTSIDE_DOMAIN: "it is on the edge of the support, where a statistic is infinite. Move it inside."
-            }
             raise_for(
                 status.reshape(shape),
                 lambda i: f"x = {show(x[i])}",
-                lambda s: words.get(s, s.message),
+                lambda s: _FOR_X.get(s, s.message),
             )
         return value.reshape(shape)
 

@@ -21,14 +21,15 @@ FADED = 36.0  # in nats below the centre; a ray ends between that and three time
 _MOST_PROBES = 300
 _BULGE = 1e-2  # in nats: psi passes its chord by more than this only beside a pole
 _MOST_POLES = 6
+_CHORD, _STEEPER = 1e-10, 1e4  # a share of the ray, and how far the last slope may pass that on it
 
 
 class Density(NamedTuple):
     """exp(weight (mean . theta - psi(theta))), measured from its value at `centre`."""
 
-    weight: Array
-    mean: Array
-    centre: Array
+    weight: Any  # NumPy's numbers, or JAX's inside compiled code
+    mean: Any
+    centre: Any
 
     def log_at(self, family: Family, step: Array) -> Array:
         """-inf outside the domain."""
@@ -92,7 +93,11 @@ def follow(family: Family, density: Density, direction: Array, fineness: int) ->
         (jnp.array(0), jnp.array(jnp.inf, float), nothing),
     )
     # Log-concavity bounds the rest, whether the ray has faded or the formula has overflowed.
-    room = jnp.where(last.slope < 0, -1 / last.slope, jnp.inf)
+    # The slope may overflow before the value does, so a chord keeps it in check.
+    inner = np.searchsorted(nodes, 1 - _CHORD) - 1
+    chord = (values[inner] - last.value) / (last.r * (1 - nodes[inner]))
+    fall = jnp.where((-last.slope > chord) & (-last.slope < _STEEPER * chord), -last.slope, chord)
+    room = jnp.where(fall > 0, 1 / fall, jnp.inf)
     room = jnp.minimum(room, _to_wall(family, density.centre, direction, outside) - last.r)
     beyond = jnp.where(pole < jnp.inf, jnp.inf, jnp.exp(last.value) * jnp.maximum(room, 0))
     return Ray(last.r, values, beyond, last.value > -FADED)
@@ -101,7 +106,7 @@ def follow(family: Family, density: Density, direction: Array, fineness: int) ->
 def _end(
     probe: Callable[[Array], _Probe], limit: Array, slack: Array | float
 ) -> tuple[_Probe, Array]:
-    """The last point inside, by doubling and then halving; and the nearest r known to be past it."""
+    """The last point inside, by doubling and then halving; and an r that is past it."""
 
     def step(state: tuple[_Probe, Array, Array]) -> tuple[_Probe, Array, Array]:
         last, outside, count = state

@@ -66,7 +66,8 @@ def first_runs(
         lender = np.arange(restarts)[:, None], np.where(status != 0, best, np.arange(k))
         members, status, anchors = take((members, status, anchors), lender)
     sizes = (sizes + 1e-3 / k) / (1 + 1e-3)
-    return Runs(anchors, sizes, members, np.zeros(restarts), sizes, own, status, status.any(axis=1))
+    ended = status.max(axis=1) != 0
+    return Runs(anchors, sizes, members, np.zeros(restarts), sizes, own, status, ended)
 
 
 def _some_statistics(_: None, family: Family, blocks: Array) -> Array:

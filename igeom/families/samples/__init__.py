@@ -1,0 +1,1 @@
+"""Families that are known only through draws of their statistics."""
