@@ -48,6 +48,11 @@ class HessianManifold(Manifold):
         return hints_of(self)
 
     @property
+    def is_matrix_free(self) -> bool:
+        """True if the Hessian is used through its products, and formed only when asked for."""
+        return self.hints.solver is not None
+
+    @property
     def observations(self) -> Observations | None:
         return observations_of(self)
 

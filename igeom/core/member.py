@@ -227,7 +227,7 @@ def at_gradient(
     member = _measured(member)
     if not (member.measured and family.written_by_user):
         return member
-    dense = solver is None and family.hints.solver is None
+    dense = solver is None and not family.is_matrix_free
     shifts, status = judge_solve(family, local, x, y, member.status, dense)
     return member._replace(shifts=shifts, status=status)
 

@@ -38,7 +38,7 @@ def judge_solve(
         shifts, spread = jax.vmap(hessian.solve)(excess), jnp.linalg.norm(hessian.whitener, axis=0)
     else:
         operator = hessian_operator(local, x)
-        shifts, spread = jax.vmap(operator.solve)(excess), 1 / operator.scale
+        shifts, spread = lax.map(operator.solve, excess), 1 / operator.scale
     kept = within(family, scatter(jnp.zeros(()), shifts), PRECISION * jnp.abs(x) + FLOOR * spread)
 
     # A rerun holds an overflow at the largest float, so it stays finite where the formula does not.

@@ -15,7 +15,10 @@ from jax import Array
 from igeom.core.errors import Status, UsageError
 from igeom.core.points import Mean, Point
 from igeom.core.spaces import Space
+from igeom.numerics.truncated_newton import TruncatedNewton
 from igeom.numerics.walls import Walls
+
+DENSE = 2000  # the most dimensions in which a user's family has its Hessian formed unasked
 
 
 class Hints(NamedTuple):
@@ -26,7 +29,7 @@ class Hints(NamedTuple):
     reaches: Callable[[Array], Array]  # False where y is known to lie outside the family
     least_entropy: Callable[[], Array]  # a bound on potential(x) - x . y, for every y inside
     walls: Callable[[], Walls | None]  # planes that bound the domain, where it may not be steep
-    solver: Any  # the optax optimizer to use by default, where Newton's method is too dear
+    solver: Any  # an optimizer to use by default, where a Hessian is too dear to form
     why_unreachable: Callable[[Mean], str | None]  # words for a mean that no member has
 
 
@@ -86,10 +89,15 @@ def hints_of(family: Any) -> Hints:
         reaches=lambda y: jnp.array(True),
         least_entropy=lambda: jnp.array(-jnp.inf),
         walls=lambda: None,
-        solver=None,
+        solver=TruncatedNewton() if _is_too_wide(family) else None,
         why_unreachable=lambda mean: None,
     )
     return defaults._replace(**_stated(Hints, family))
+
+
+def _is_too_wide(family: Any) -> bool:
+    """igeom's own families state their solver, if they need one."""
+    return family.written_by_user and len(family.start) > DENSE
 
 
 def shortcuts_of(manifold: Any) -> Shortcuts:

@@ -26,7 +26,7 @@ from igeom.numerics import noise
 from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import factor, irregular, matmul, matvec
 from igeom.numerics.noise import scatter
-from igeom.numerics.operators import operator
+from igeom.numerics.operators import Operator, operator
 
 PRECISION = 1e-6  # a result that rounding could move by more than this, relatively, is refused
 FLOOR = 1e-11  # in standard deviations: the error allowed in a coordinate that is near 0
@@ -85,10 +85,13 @@ def strain(whitener: Array, changes: Array) -> tuple[Array, Array]:
     return strains, jnp.max(jnp.linalg.norm(scatter(jnp.zeros(()), strains), axis=0))
 
 
-def hessian_operator(family: HessianManifold, x: Array) -> Any:
-    """The Hessian, known by its products, for a check that must not form it."""
-    family, x = lax.stop_gradient((family, x))
+def hessian_products(family: HessianManifold, x: Array) -> Operator:
     return operator(jax.linearize(jax.grad(family.potential), x)[1], len(x))
+
+
+def hessian_operator(family: HessianManifold, x: Array) -> Operator:
+    """For a check, which has no derivative."""
+    return hessian_products(*lax.stop_gradient((family, x)))
 
 
 def keeps_derivative(order: int, family: HessianManifold, x: Array) -> Array:

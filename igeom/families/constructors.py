@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,13 +18,16 @@ from igeom.core.family import Family
 from igeom.core.functions import capture
 from igeom.core.manifold import Predicate
 from igeom.core.mending import mended
-from igeom.core.parts import Observations
+from igeom.core.parts import DENSE, Observations
 from igeom.families.densities import Density, compare, observations_with, read_density, theta_at
 from igeom.families.statistics import FromStatistics
+from igeom.numerics.batching import largest_array
 from igeom.numerics.linalg import dot, irregular
+from igeom.numerics.truncated_newton import TruncatedNewton
 
 Function = Callable[[Array], Array]
 
+_NARROW, _MOST_ENTRIES = 256, 2 * 10**7
 _SIDESTEP = 0.05  # relative to the start, or absolute where it is 0
 
 
@@ -40,6 +44,7 @@ class FromLogPartition(Family):
     verdict: Array
     density: Density | None = None
     normalizes: Array | None = None  # the Status of the density at the start
+    solver: TruncatedNewton | None = eqx.field(static=True, default=None)
 
     def potential(self, x: Array) -> Array:
         return self.sign * jnp.reshape(mended(self.function, self.argument_sign * x), ())
@@ -156,10 +161,20 @@ def _build(
     with explaining_derivatives(family):
         start, verdict = run_compiled(_examine_start, None, family)
     family = kind(function, start if kind.argument_sign == 1 else -start, domain, verdict)
+    if _hessian_is_dear(family):
+        family = replace(family, solver=TruncatedNewton())
     if all(part is None for part in density):
         return family
     given = read_density(run_compiled(_start_theta, None, family), *density)
     return replace(family, density=given, normalizes=run_compiled(_normalizes, None, family, given))
+
+
+def _hessian_is_dear(family: Family) -> bool:
+    """Autodiff forms a Hessian in `dim` times the memory of one evaluation."""
+    dim = family.dim
+    if not _NARROW < dim <= DENSE:
+        return dim > DENSE
+    return dim * largest_array(lambda f: f.potential(f.start), family) > _MOST_ENTRIES
 
 
 def _start_theta(_: None, family: Family) -> Array:

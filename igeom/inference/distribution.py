@@ -15,11 +15,13 @@ from igeom.core.calls import attempt, call, check_points, raise_for_points
 from igeom.core.draws import MAX_DRAWS, are_placed, sample_shape, split_key, without_derivative
 from igeom.core.errors import DomainError, Status, UsageError, first_failure, require
 from igeom.core.family import Family
+from igeom.core.frames import working_point
 from igeom.core.manifold import Manifold
 from igeom.core.member import locate
 from igeom.core.model import StatisticalModel
 from igeom.core.points import Point
 from igeom.core.rounding import PRECISION, reruns, scatter, within
+from igeom.families.catalogue.ising import LargeIsing
 from igeom.inference.edges import approach, infinite_slopes, infinite_terms
 from igeom.numerics.linalg import EPS, TINY, dot
 
@@ -82,7 +84,8 @@ def sample(
     keys, generator = split_key(key, batch)
     count, differentiable = math.prod(shape), observed(family).draws_differentiate
     sources = (family, p) if differentiable else lax.stop_gradient((family, p))
-    draws = call(_sample, *sources, Rows(keys, 1), count=count, generator=generator, cost=count)
+    kernel = _simulate if isinstance(family, LargeIsing) else _sample
+    draws = call(kernel, *sources, Rows(keys, 1), count=count, generator=generator, cost=count)
     if not differentiable and is_traced((family, p)):
         draws = without_derivative(draws, (family, p))
     return jnp.moveaxis(draws, len(batch), 0).reshape(shape + batch + event)
@@ -178,6 +181,15 @@ def _sample(
     manifold: Manifold, p: Point, key: Array, count: int, generator: Any
 ) -> tuple[Array, Array]:
     return draw(manifold, p, jax.random.wrap_key_data(key, impl=generator), count)
+
+
+def _simulate(
+    family: LargeIsing, p: Point, key: Array, count: int, generator: Any
+) -> tuple[Array, Array]:
+    working, given = working_point(family.frame, p)
+    key = jax.random.wrap_key_data(key, impl=generator)
+    spins, status = family.simulate(key, family.place(working)[0], count)
+    return spins.astype(float), first_failure(given, status)
 
 
 def draw(family: Any, p: Point, key: Array, count: int) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from igeom.core.arrays import show
+from igeom.core.errors import UsageError
 from igeom.core.points import Parameters, Point
 
 BAD_WEIGHTS = (
@@ -30,6 +31,8 @@ class Estimate(eqx.Module):
     @property
     def covariance(self) -> Array:
         """Of the point."""
+        if not self.deviations.shape[-2]:
+            raise UsageError("At this size a fit forms no covariance. Use its standard_errors.")
         return self.deviations.mT @ self.deviations
 
     def __repr__(self) -> str:
@@ -55,3 +58,14 @@ def with_errors(
     errors = jax.tree.map(lambda change: jnp.sqrt(jnp.sum(change**2, axis=0)), changes)
     deviations = changes[0].value
     return Estimate(point, errors[0].value, deviations, parameters, errors[1], log_likelihood, size)
+
+
+def without_covariance(
+    results: tuple[Point, dict[str, Array]],
+    errors: tuple[Point, dict[str, Array]],
+    log_likelihood: Array,
+    size: Array,
+) -> Estimate:
+    """From the point and its everyday parameters, and the errors of each."""
+    (point, parameters), no_rows = results, jnp.zeros((0, *results[0].value.shape))
+    return Estimate(point, errors[0].value, no_rows, parameters, errors[1], log_likelihood, size)

@@ -8,12 +8,16 @@ from jax import Array
 
 from igeom.core.arrays import show
 from igeom.core.batches import WithReport
+from igeom.core.conjugate import Conjugate
 from igeom.core.errors import NO_MEMBER, UNSOLVED, Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_mean
 from igeom.core.points import Mean, Natural, Point
+from igeom.core.rounding import hessian_products
 from igeom.inference.distribution import keeps_digits, observed
-from igeom.inference.estimate import BAD_WEIGHTS, with_errors
+from igeom.inference.estimate import BAD_WEIGHTS, with_errors, without_covariance
+from igeom.inference.probing import probed_errors
+from igeom.inference.ridge import Penalised
 from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import dot
 
@@ -24,7 +28,9 @@ _STALLED = (
 )
 
 
-def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]:
+def fit(
+    family: Family, data: Array, weights: Array, penalty: Array | None = None
+) -> tuple[WithReport, Array]:
     """The estimate, with a report of whether its log-likelihood keeps its digits."""
     used, size = weights > 0, jnp.sum(weights)
     shares = weights / size
@@ -32,21 +38,37 @@ def fit(family: Family, data: Array, weights: Array) -> tuple[WithReport, Array]
     base = dot(shares, jax.vmap(observed(family).log_base)(data))
     valid = jnp.all(weights >= 0) & jnp.isfinite(base) & jnp.all(jnp.isfinite(data))
 
-    centred, restore = observed(family).centre(data, shares)
-    member = at_mean(family, mean_statistics(family, centred, shares))
-    entropy, entropy_status = member.entropy()
+    if penalty is None:
+        centred, restore = observed(family).centre(data, shares)
+        member = at_mean(family, mean_statistics(family, centred, shares))
+        entropy, entropy_status = member.entropy()
+    else:
+        by_psi = Conjugate(family) if family.given_by_entropy else family
+        penalised, restore = Penalised(by_psi, by_psi, penalty / size), jnp.asarray
+        member = at_mean(penalised, mean_statistics(family, data, shares))
+        entropy, entropy_status = member.entropy()
+        entropy -= penalised.penalty(member.x)
     status = member.point(Natural)[1]
-    if family.written_by_user:
-        status = first_failure(status, member.working_metric(of_means=True)[1])
 
     def results(centred_theta: Array) -> tuple[Point, dict[str, Array]]:
         theta = restore(centred_theta)
         everyday = naming.to_everyday(theta) if (naming := family.naming) else {}
         return family.frame.to_shown(Natural, theta), everyday
 
-    estimate = with_errors(
-        results, member.theta, _whitener(member) / jnp.sqrt(size), size * (base - entropy), size
-    )
+    log_likelihood = size * (base - entropy)
+    if family.is_matrix_free:
+        hessian, by_entropy = (
+            hessian_products(member.local, member.x),
+            member.family.given_by_entropy,
+        )
+        errors = probed_errors(results, member.theta, hessian, is_covariance=by_entropy)
+        errors = jax.tree.map(lambda error: error / jnp.sqrt(size), errors)
+        estimate = without_covariance(results(member.theta), errors, log_likelihood, size)
+    else:
+        if family.written_by_user:
+            status = first_failure(status, member.working_metric(of_means=True)[1])
+        whitener = _whitener(member) / jnp.sqrt(size)
+        estimate = with_errors(results, member.theta, whitener, log_likelihood, size)
     precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
     precise &= entropy_status == int(Status.OK)
     return WithReport(estimate, precise), first_failure(
@@ -114,12 +136,15 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
     if failure not in UNSOLVED:
         return f"The fit failed: {failure.message}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
-    if len(weights) == 1:
+    mean: Any = family.frame.to_shown(Mean, mean_statistics(family, data, shares))
+    reason = family.hints.why_unreachable(mean)
+    is_one_whole = len(data) == 1 and data.ndim > 2  # such as a graph, which is a sample by itself
+    if len(weights) == 1 and not is_one_whole:
         return (
             "No estimate was found from a single observation. If you meant a column as one "
             "sample, flatten it: leading axes of the data are separate fits."
         )
-    identical = bool(jnp.all(data == data[0]))
+    identical = not is_one_whole and bool(jnp.all(data == data[0]))
     if failure not in NO_MEMBER:
         why = failure.message if failure is Status.ILL_CONDITIONED else _STALLED
         hint = " The observations are identical, which leaves many families without an estimate."
@@ -129,9 +154,8 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
             f"The estimate does not exist: the observations are identical ({show(data[0])}), "
             "so the likelihood keeps rising as the distribution narrows. Add observations."
         )
-    mean: Any = family.frame.to_shown(Mean, mean_statistics(family, data, shares))
     statistics = f"the data's mean statistics, {show(mean.value)}"
-    if reason := family.hints.why_unreachable(mean):
+    if reason:
         return (
             f"The estimate is on the edge of the family, where no member has {statistics}: {reason}"
         )
@@ -139,7 +163,7 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
         return (
             "The estimate is on the edge of the family, or closer to it than float64 can resolve: "
             f"members come ever nearer to {statistics}, as when an outcome never occurs or the "
-            "observations are too few. Add observations, or fit a family with fewer statistics; "
+            "observations are too few. Add observations, pass penalty=, or fit fewer statistics; "
             "if the data are far from 0 for their spread, centre them."
         )
     return (

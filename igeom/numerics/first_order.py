@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from igeom.numerics.convex import Attempt, Miss, Outcome, Problem, is_solution, measure
 from igeom.numerics.linalg import dot
-from igeom.numerics.operators import operator
+from igeom.numerics.operators import Operator, operator
 from igeom.numerics.verdict import HOPELESS_INFLATION, End, Origin, diagnose, separates
 
 MAX_STEPS = 20_000
@@ -20,6 +20,7 @@ class _State(NamedTuple):
     optimizer: Any
     steps: Array
     stuck: Array
+    resting: Array  # the last update was 0
 
 
 class _Progress(NamedTuple):
@@ -63,22 +64,24 @@ def descend(
         )
         stuck = (length <= 1e-30) | (value < problem.lowest)
         z = jnp.where(stuck, state.z, state.z + length * update)
-        return _State(z, memory, state.steps + 1, stuck)
+        return _State(z, memory, state.steps + 1, stuck, jnp.all(update == 0))
 
-    def drift_at(x: Array, miss: Miss) -> Array:
+    def drift_at(x: Array, miss: Miss, scale: Array) -> Array:
         moved = x + miss.step + miss.wobble
-        drift = operator(hessian_times(x), len(x)).drift(hessian_times(moved))
+        drift = Operator(hessian_times(x), scale).drift(hessian_times(moved))
         return jnp.where(problem.inside(moved), drift, jnp.inf)
 
     # The test costs many steps, so it is taken between rounds that slowly lengthen.
     def run_round(carry: _Progress) -> _Progress:
         before, old = carry.state, carry.miss
         until = jnp.minimum(before.steps + jnp.maximum(10, before.steps // 8), max_steps)
-        after = lax.while_loop(lambda s: ~s.stuck & (s.steps < until), step, before)
+        after = lax.while_loop(
+            lambda s: ~s.stuck & ~s.resting & (s.steps < until), step, before._replace(resting=no)
+        )
         x = after.z / scale
         gradient, times = jax.linearize(jax.grad(problem.f), x)
-        miss = measure(problem, x, gradient, operator(times, len(x)))
-        drift = lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss)
+        miss = measure(problem, x, gradient, hessian := operator(times, len(x)))
+        drift = lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss, hessian.scale)
         solved, curvature = is_solution(miss, drift), dot(x - start, times(x - start))
         separated = separates(problem, origin, x, gradient, curvature, carry.separated)
         stalled = miss.acceptable & (miss.residual >= old.residual)
@@ -89,7 +92,7 @@ def descend(
         ended = solved | stalled | motionless | lost | after.stuck
         return _Progress(after, gradient, separated, miss, drift, solved, ended)
 
-    state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), no)
+    state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), no, no)
     unknown = jnp.full((), jnp.inf, float)
     unmeasured, gradient = Miss(start, start, *[unknown] * 3), jax.grad(problem.f)(start)
     last = lax.while_loop(

@@ -4,6 +4,8 @@ from igeom.families.catalogue import (
     counts,
     directions,
     gaussian,
+    graphs,
+    ising,
     not_steep,
     physics,
     positive,
@@ -39,7 +41,8 @@ CATALOGUE = {
     "wishart": gaussian.Wishart,
     "von-mises": directions.VonMises,
     "von-mises-fisher": directions.VonMisesFisher,
-    "ising": physics.Ising,
+    "ising": ising.ising,
+    "degree-graph": graphs.DegreeGraph,
     "fermi-gas": physics.FermiGas,
     "bose-gas": physics.BoseGas,
 }

@@ -5,66 +5,13 @@ from numbers import Real
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from igeom.core.errors import UsageError
-from igeom.core.parameters import POSITIVE, PROBABILITY, REAL
-from igeom.core.parts import Parameter
-from igeom.families.catalogue.entry import Entry, size, supported
-from igeom.numerics import sampling
+from igeom.core.parameters import POSITIVE, PROBABILITY
+from igeom.families.catalogue.entry import Entry
 from igeom.numerics.polylog import bose_function, fermi_function
-from igeom.numerics.special import log_one_minus_exp, log_sum_exp
-
-
-class Ising(Entry):
-    """n spins of -1 or +1, summed over all 2^n states. t = (s_i, s_i s_j for i < j)."""
-
-    n: int = size(1, 16)
-    keeps_digits = True
-
-    @property
-    def start(self) -> Array:
-        return jnp.zeros(self.n * (self.n + 1) // 2)
-
-    @property
-    def event_shape(self) -> tuple[int, ...]:
-        return (self.n,)
-
-    @property
-    def everyday(self) -> dict[str, Parameter]:
-        def holds(J: Array) -> Array:
-            return (jnp.abs(J - J.T) <= 1e-12 * jnp.abs(J)) & (jnp.diagonal(J) == 0)
-
-        couplings = Parameter(holds, "finite and symmetric, with a zero diagonal", (self.n,) * 2)
-        return {"fields": REAL._replace(shape=(self.n,)), "couplings": couplings}
-
-    def potential(self, x: Array) -> Array:
-        return log_sum_exp(self._log_weights(x))
-
-    def statistics(self, observation: Array) -> Array:
-        i, j = np.triu_indices(self.n, 1)
-        return jnp.concatenate([observation, observation[..., i] * observation[..., j]], axis=-1)
-
-    def log_base(self, observation: Array) -> Array:
-        return supported(jnp.abs(observation) == 1)
-
-    def from_everyday(self, fields: Array, couplings: Array) -> Array:
-        return jnp.append(fields, couplings[np.triu_indices(self.n, 1)])
-
-    def to_everyday(self, theta: Array) -> dict[str, Array]:
-        upper = jnp.zeros((self.n, self.n)).at[np.triu_indices(self.n, 1)].set(theta[self.n :])
-        return {"fields": theta[: self.n], "couplings": upper + upper.T}
-
-    def draw(self, key: Array, x: Array, count: int) -> Array:
-        return self._spins(sampling.choose(key, self._log_weights(x), count))
-
-    def _log_weights(self, theta: Array) -> Array:
-        # The barrier keeps the compiler from building the table of states, which it does slowly.
-        return self.statistics(self._spins(lax.optimization_barrier(jnp.arange(2**self.n)))) @ theta
-
-    def _spins(self, states: Array) -> Array:
-        return 2.0 * ((states[:, None] >> jnp.arange(self.n)) & 1) - 1
+from igeom.numerics.special import log_one_minus_exp
 
 
 class Gas(Entry):

@@ -1,7 +1,7 @@
 """Bregman's divergence of the potential, with a bound on its error, for near and far members."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from igeom.core.errors import Status, first_failure, require
 from igeom.core.hessian import HessianManifold
 from igeom.core.member import Member
 from igeom.core.points import Point
-from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.core.rounding import FLOOR, PRECISION, hessian_products, scatter, within
 from igeom.numerics import noise
 from igeom.numerics.linalg import EPS, dot, factor, matvec
 
@@ -44,7 +44,7 @@ def divergences(*pairs: tuple[Member, Member, Array]) -> Divergence:
         pairs = tuple((q, p, -gap) for p, q, gap in pairs)
     rows = [(base.x, end.x, gap, _shifts(base, end)) for base, end, gap in pairs]
     stacked = jax.tree.map(lambda *each: jnp.stack(each), *rows)
-    return jax.vmap(partial(_bregman, family))(*stacked)
+    return _each(family, lambda row: _bregman(family, *row), stacked)
 
 
 def given_gap(family: HessianManifold, p: Point, q: Point) -> Array | None:
@@ -65,7 +65,7 @@ def x_gap(p: Member, q: Member, given: Array | None) -> Array:
 
     `given` is the gap in x, or in y if p was solved for.
     """
-    if given is None or (p.solved and p.family.hints.solver is not None):
+    if given is None:
         return q.x - p.x
     return _refined(p, q, q.x - p.x, given, of_x=True) if p.solved else given
 
@@ -79,12 +79,24 @@ def y_gap(p: Member, q: Member, given: Array | None) -> Array:
 
 def _refined(p: Member, q: Member, dx: Array, dy: Array, of_x: bool) -> Array:
     """One gap from the other by dy = g dx, wherever that changes it by no more than rounding."""
+    if p.family.is_matrix_free:
+        return _refined_by_products(p, q, dx, dy, of_x)
     first, second = p.hessian(), q.hessian()
     g = factor((first.matrix + second.matrix) / 2)
     mismatch = jnp.linalg.norm(lax.stop_gradient(matvec(g.whitener, dy - matvec(g.matrix, dx))))
     rounding = EPS * (jnp.sum(matvec(jnp.abs(g.whitener), jnp.abs(p.y))) + dot(abs(p.x), g.scale))
     near = (first.drift(second) < 1e-4) & (mismatch <= FLOOR + 16 * rounding)
     return jnp.where(near, g.solve(dy), dx) if of_x else jnp.where(near, matvec(g.matrix, dx), dy)
+
+
+def _refined_by_products(p: Member, q: Member, dx: Array, dy: Array, of_x: bool) -> Array:
+    """With the metric at the midpoint, and each coordinate judged against its own scale."""
+    g = hessian_products(p.family, (p.x + q.x) / 2)
+    other = g.solve(dy) if of_x else g.times(dx)
+    change = (other - dx) * g.scale if of_x else (other - dy) / g.scale
+    rounding = EPS * jnp.sum(jnp.abs(p.y) / g.scale + jnp.abs(p.x) * g.scale)
+    near = jnp.linalg.norm(lax.stop_gradient(change)) <= FLOOR + 16 * rounding
+    return jnp.where(near, other, dx if of_x else dy)
 
 
 def _shifts(base: Member, end: Member) -> Array | None:
@@ -139,7 +151,12 @@ def _bends(family: HessianManifold, base: Array, gap: Array, nodes: np.ndarray) 
     def slope(x: Array) -> Array:
         return jax.jvp(family.potential, (x,), (gap,))[1]
 
-    return jax.vmap(lambda t: jax.jvp(slope, (base + t * gap,), (gap,))[1])(jnp.asarray(nodes))
+    return _each(family, lambda t: jax.jvp(slope, (base + t * gap,), (gap,))[1], jnp.asarray(nodes))
+
+
+def _each(family: HessianManifold, function: Callable[[Any], Any], rows: Any) -> Any:
+    """In a large family, one row at a time."""
+    return lax.map(function, rows) if family.is_matrix_free else jax.vmap(function)(rows)
 
 
 def _remainder_rules() -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from igeom.core.errors import NO_MEMBER, Status, first_failure, require
 from igeom.core.family import Family
 from igeom.core.member import Member, at_theta, locate
 from igeom.core.points import Point
-from igeom.core.rounding import PRECISION, within
+from igeom.core.rounding import PRECISION, hessian_products, within
 from igeom.geometry.dual.bregman import Divergence, divergences, given_gap, x_gap, y_gap
 from igeom.numerics.linalg import dot
 from igeom.numerics.roots import bisect
@@ -82,7 +82,8 @@ def _theta_gap(p: Member, q: Member, given: Array | None) -> Array:
 
 def _variance_along(p: Member, theta_gap: Array) -> Array:
     if p.family.given_by_entropy:
-        return dot(theta_gap, p.hessian().solve(theta_gap))
+        hessian = hessian_products(p.local, p.x) if p.family.is_matrix_free else p.hessian()
+        return dot(theta_gap, hessian.solve(theta_gap))
     return dot(theta_gap, jax.jvp(jax.grad(p.local.potential), (p.x,), (theta_gap,))[1])
 
 

@@ -14,6 +14,7 @@ from igeom.core.family import Family
 from igeom.core.member import Member, locate
 from igeom.core.points import Mean, Point
 from igeom.core.rounding import FLOOR, PRECISION, scatter, within
+from igeom.geometry.dual import products
 from igeom.geometry.dual.bases import Basis, basis_at, skewness_at
 from igeom.numerics.linalg import EPS, irregular, on_every_axis
 
@@ -39,6 +40,8 @@ def metric(family: Family, p: Point) -> tuple[Array, Array]:
 
 
 def raised(family: Family, p: Point, covector: Array) -> tuple[Array, Array]:
+    if family.is_matrix_free:
+        return products.raised(family, p, covector)
     basis = basis_at(centred_member(family, p, order=2), type(p))
     return basis.out @ (covector @ basis.out), basis.status
 
@@ -65,8 +68,8 @@ def _bending(family: Family, p: Point) -> tuple[Basis, Array, Array]:
 
     def planes(A: Array, B: Array, sign: int) -> Array:
         """With A = B = T and sign -1, four times the curvatures of the basis's planes."""
-        products = jnp.einsum("abm,abm->ab", A, B) + sign * jnp.einsum("aam,bbm->ab", A, B)
-        return products * (1 - jnp.eye(len(T)))
+        sums = jnp.einsum("abm,abm->ab", A, B) + sign * jnp.einsum("aam,bbm->ab", A, B)
+        return sums * (1 - jnp.eye(len(T)))
 
     def curvatures(T: Array) -> Array:
         return jnp.stack([planes(T, T, -1) / 4, orthonormal_ricci(T, jnp.zeros(()))])
@@ -127,6 +130,8 @@ def volume_element(family: Family, p: Point) -> tuple[Array, Array]:
 
 def pulled_back(family: Family, p: Point, tangents: Array) -> tuple[tuple[Array, Array], Array]:
     """Rows of tangent vectors in working coordinates, and the metric times each."""
+    if family.is_matrix_free:
+        return products.pulled_back(family, p, tangents)
     family, kind = centred(family, p), type(p)
     member = locate(family, p, order=2)
     hessian, changes, status = member.judged_hessian(to_invert=member.solved)
