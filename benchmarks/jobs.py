@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize, special
 
-from benchmarks import inputs
+from benchmarks import inputs, statistics_jobs
 from benchmarks.harness import timed
 
 PEER_PAIRS = 5  # geomstats solves one pair at a time, so a few show its rate
@@ -178,14 +178,15 @@ def shoot(name, p, q):
 
 def main(tool, job):
     warnings.simplefilter("ignore")
-    work = globals()[f"by_{tool.replace('-', '_')}"](job)
+    here = statistics_jobs if job["kind"] in ("mixture", "mbar", "graph") else sys.modules[__name__]
+    work = getattr(here, f"by_{tool.replace('-', '_')}")(job)
     first, warm, found = timed(work, seconds=6 if job["kind"] == "maxent" else 1)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
     found = np.asarray(found)
     wrong, each = (
-        np.nan_to_num(errors(job, found), nan=np.inf),
+        np.nan_to_num(here.errors(job, found), nan=np.inf),
         len(found) if job["kind"] == "distance" else 1,
     )
     measured = {"time": warm / each, "compile": max(first - warm, 0), "memory": memory}

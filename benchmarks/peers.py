@@ -20,6 +20,9 @@ PACKAGES = {
     ],
     "empirical-calibration": [["empirical-calibration==0.12"]],
     "pybregman": [["pybregman==0.1.1"]],
+    "scikit-learn": [["scikit-learn"]],
+    "pymbar": [["pymbar==4.0.3", "jax"]],
+    "nemtropy": [["nemtropy==4.0.0"]],
 }
 SHAPES = {
     "Gamma": ("gamma", 2),
@@ -53,6 +56,15 @@ JOBS = [
     ),
     ("maxentropy", "the same, correlated, with dummies", {"kind": "maxent", "correlated": True}),
     ("pybregman", "Chernoff information", {"kind": "chernoff", "family": "normal"}),
+    ("scikit-learn", "5 normals in 1e6 points, 10 restarts", {"kind": "mixture", "restarts": 10}),
+    (
+        "scikit-learn",
+        "the same, overlapping",
+        {"kind": "mixture", "restarts": 10, "overlapping": 1},
+    ),
+    ("scikit-learn", "the first, 1 restart", {"kind": "mixture", "restarts": 1}),
+    ("pymbar", "normalizers and errors, 16 runs of 20,000", {"kind": "mbar"}),
+    ("nemtropy", "degrees of 5,000 nodes", {"kind": "graph"}),
 ]
 
 

@@ -291,6 +291,7 @@ CATALOGUE = {
     "wishart": entry("wishart", wishart, lambda random, n: np.c_[up(1e-4, 1e8, -1)(random, n), precisions(random, n)], d=2),
     "von-mises": entry("von-mises", lambda m, t: m.log(2 * mp.pi * m.i0(m.sqrt(t[0] ** 2 + t[1] ** 2))), each(signed(1e-6, 1e9, 0.1), signed(1e-6, 1e5, 0.1))),
     "von-mises-fisher": entry("von-mises-fisher", sphere, each(signed(1e-6, 1e9, 0.1), signed(1e-6, 1e5, 0.1), signed(1e-6, 10, 0.1)), d=3),
+    "degree-graph": entry("degree-graph", lambda m, t: sum(m.log(1 + m.exp(t[i] + t[i - 1])) for i in range(3)), each(*[signed(1e-6, 15)] * 3), n=3),
     "ising": entry("ising", two_spins, each(*[signed(1e-6, 15)] * 3), n=2),
     "fermi-gas": entry("fermi-gas", gas(-1), each(RATE, signed(1e-3, 1e3)), 160, eta=0),
     "bose-gas": entry("bose-gas", gas(1), each(RATE, down(1e-9, 100)), 130, eta=0),

@@ -63,6 +63,15 @@ def ising_log_prob(s):
     return energy(s) - np.log(np.exp(energy(SPINS)).sum())
 
 
+PROPENSITIES = np.array([0.5, 1, 2, 0.7])
+
+
+def graph_log_prob(edges):
+    i, j = np.triu_indices(4, 1)
+    odds = PROPENSITIES[i] * PROPENSITIES[j]
+    return stats.bernoulli.logpmf(edges[:, i, j], odds / (1 + odds)).sum(axis=1)
+
+
 def mete(N, E):
     def psi(a, b):
         terms = (mp.exp(a * n) * (mp.exp(b * n * E) - mp.exp(b * n)) / (b * n) for n in range(1, N))
@@ -197,6 +206,11 @@ CASES = {
         stats.vonmises_fisher([0.6, 0, -0.8], 40).logpdf, np.array,
     ),
     "ising": Case({"n": 3}, {"fields": FIELDS, "couplings": COUPLINGS}, ising, ising_log_prob, pairs),
+    "degree-graph": Case(
+        {"n": 4}, {"propensities": PROPENSITIES},
+        lambda *t: sum(mp.log1p(mp.exp(a + b)) for a, b in itertools.combinations(t, 2)),
+        graph_log_prob, lambda edges: edges.sum(-1),
+    ),
     "fermi-gas": Case(
         {"eta": 2}, {"beta": 2, "fugacity": 0.4}, lambda b, mu: 2 / b**3 * mp.polylog(4, -mp.exp(mu))
     ),

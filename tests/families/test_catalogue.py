@@ -233,7 +233,7 @@ def test_observations_outside_the_support_have_no_probability():
         (lambda: get("gamma").point(shape=1, scale=1), "parameters of this family are shape, rate"),
         (lambda: get("categorical", k=3).point(probs=[0.2, 0.2, 0.2]), "sum of 1"),
         (lambda: get("categorical", k=3).point(probs=[0.5, 0.5]), r"shape \(..., 3\)"),
-        (lambda: get("ising", n=30), "from 1 to 16"),
+        (lambda: get("ising", n=300), "from 1 to 200"),
         (lambda: get("binomial", n=2.5), "whole number"),
         (lambda: get("dirichlet"), "settings of 'dirichlet' are: k"),
     ],

@@ -194,10 +194,7 @@ def test_twelve_digits_and_eight_in_four_derivatives(name):
         size, unit = np.abs(wanted), np.minimum(np.abs(columns[i]), 1e3 if i else 1)[:, None]
         size[:, 2:] = np.maximum(size[:, 2:], 1e-4 * size[:, 1:-1] / np.maximum(unit, 1))
         error = np.abs(along(direction) - wanted) / (size + 1e-290)
-        assert np.all(error <= [1e-12, 1e-8, 1e-8, 1e-8, 1e-8]), [
-            (i, points[r], c, error[r, c])
-            for r, c in np.argwhere(~(error <= [1e-12, 1e-8, 1e-8, 1e-8, 1e-8]))
-        ].__repr__()
+        assert np.all(error <= [1e-12, 1e-8, 1e-8, 1e-8, 1e-8])
 
 
 def test_ties_have_the_smooth_function_s_derivatives():

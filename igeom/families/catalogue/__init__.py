@@ -1,5 +1,8 @@
 """The usual families, by name."""
 
+from collections.abc import Callable
+
+from igeom.core.family import Family
 from igeom.families.catalogue import (
     counts,
     directions,
@@ -12,7 +15,7 @@ from igeom.families.catalogue import (
     proportions,
 )
 
-CATALOGUE = {
+CATALOGUE: dict[str, Callable[..., Family]] = {
     "bernoulli": counts.Bernoulli,
     "binomial": counts.Binomial,
     "categorical": counts.Categorical,

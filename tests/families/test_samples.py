@@ -1,0 +1,76 @@
+"""Draws of N(theta, 1) reveal psi = theta^2 / 2."""
+
+import numpy as np
+import pytest
+from scipy import signal, special
+
+import igeom as ig
+from tests.support import close
+
+THETAS = np.array([0, 1.5, 3])
+
+
+def runs(seed, thetas=THETAS, length=4000, memory=0.0):
+    noise = np.random.default_rng(seed).normal(size=(len(thetas), length + 200))
+    chains = signal.lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise)[:, 200:]
+    return list(chains + np.array(thetas)[:, None])
+
+
+def test_normalizers_solve_mbars_equations():
+    """The reference is Shirts and Chodera's fixed point, iterated in NumPy."""
+    draws = [run[:length] for run, length in zip(runs(0), (4000, 1500, 2500), strict=True)]
+    exponents, psi = np.outer(THETAS, np.concatenate(draws)), np.zeros(3)
+    log_counts = np.log([len(run) for run in draws])
+    for _ in range(200):
+        mixed = special.logsumexp(exponents + (log_counts - psi)[:, None], axis=0)
+        psi = special.logsumexp(exponents - mixed, axis=1)
+    family = ig.from_samples(draws, THETAS)
+    close(ig.log_partition(family, ig.Natural(THETAS[:, None])), psi - psi[0], 0, 1e-10)
+
+
+def test_a_point_that_the_draws_do_not_cover_is_refused():
+    family = ig.from_samples(runs(0, [0], 5000), [[0]])
+    close(ig.log_partition(family, ig.Natural([1])), 0.5, 0, 0.06)
+    with pytest.raises(ig.DomainError, match=r"Sample next at Natural\(\[1\.\d"):
+        ig.log_partition(family, ig.Natural([6]))
+
+
+@pytest.mark.parametrize(
+    ("drawn_at", "said", "words"),
+    [
+        ([0, 1, 9], [0, 1, 9], r"do not overlap.*Sample next at Natural\(\[5\]\)"),
+        ([0, 1, 2], [0, -1, -2], "Lagrange"),
+        ([0, 1, 2], [0, 1], "points must have the shape"),
+    ],
+)
+def test_runs_that_make_no_family(drawn_at, said, words):
+    with pytest.raises(ig.IgeomError, match=words):
+        ig.from_samples(runs(0, drawn_at), said)
+
+
+def moments(family):
+    points = ig.Natural([[1.0], [3.0]])
+    return np.c_[ig.log_partition(family, points), ig.to_mean(family, points).value]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", [0, 0.9])
+def test_errors_cover_the_truth(memory):
+    families = (ig.from_samples(runs(seed, memory=memory), THETAS) for seed in range(80))
+    z = [(moments(f) - [[0.5, 1], [4.5, 3]]) / ig.sampling_error(moments, f) for f in families]
+    close(np.sqrt(np.mean(np.square(z), axis=0)), 1, 0.25)
+    assert 0.9 < np.mean(np.abs(z) < 1.96) < 0.99
+
+
+@pytest.mark.slow
+def test_geometry_and_its_limits():
+    family = ig.from_samples(runs(1), THETAS)
+
+    def length(family):
+        return ig.distance(family, ig.Natural([0]), ig.Natural([3]))
+
+    assert abs(length(family) - 3) < 4 * ig.sampling_error(length, family) < 0.1
+    with pytest.raises(ig.DomainError, match="do not cover"):
+        ig.exp(family, ig.Natural([0]), [7.0])
+    with pytest.raises(ig.UsageError, match="does not move"):
+        ig.sampling_error(lambda _: 1.0, family)
