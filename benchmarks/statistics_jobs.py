@@ -103,7 +103,7 @@ def errors(job, found):
             np.log(stats.norm.pdf(x, means, sds) @ weights).mean()
             for weights, means, sds in (found, (WEIGHTS, centres(job), SDS))
         )
-        return np.array([max(true - fitted, 0)])
+        return np.array([max(true - fitted, 0.0)])
     if job["kind"] == "mbar":
         shares = special.softmax(np.outer(THETAS, runs()) - found[0][:, None], axis=0)
         return np.abs(np.log(shares.sum(axis=1) / DRAWS)).max(keepdims=True)
