@@ -17,6 +17,8 @@ if "JAX_ENABLE_X64" not in os.environ:
 
 _UNTRANSFORMED = get_opaque_trace_state()
 
+_MOST_FILLED = 4 * 10**8  # entries of a sparse array
+
 
 def require_float64() -> None:
     if not jax.config.read("jax_enable_x64"):
@@ -47,6 +49,13 @@ def as_numbers(value: Any, name: str, copy: bool = True) -> Any:
     if isinstance(value, Array) and value.dtype == np.float64 and not value.weak_type:
         return value
     refuse_masked(value, name)
+    if hasattr(value, "toarray"):  # one of SciPy's sparse arrays
+        if math.prod(value.shape) > _MOST_FILLED:
+            raise UsageError(
+                f"{name} is sparse, and too large to fill in: the limit is {_MOST_FILLED:.0e} "
+                "entries. Solve for its mean statistics, such as a graph's degrees, as a Mean."
+            )
+        value = value.toarray()
     try:
         array = (
             jnp.asarray(value)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from igeom.core.errors import UNSOLVED, Status, first_failure
+from igeom.core.errors import UNSOLVED, Status, first_failure, require
 from igeom.core.hessian import HessianManifold
 from igeom.core.legendre import hessian_of
 from igeom.core.rounding import FLOOR, PRECISION, hessian_operator, scatter, within
@@ -39,6 +39,9 @@ def judge_solve(
     else:
         operator = hessian_operator(local, x)
         shifts, spread = lax.map(operator.solve, excess), 1 / operator.scale
+    regular = require(
+        dense | jnp.isfinite(shifts).all() | ~jnp.isfinite(excess).all(), Status.SINGULAR
+    )
     kept = within(family, scatter(jnp.zeros(()), shifts), PRECISION * jnp.abs(x) + FLOOR * spread)
 
     # A rerun holds an overflow at the largest float, so it stays finite where the formula does not.
@@ -48,4 +51,4 @@ def judge_solve(
     noisy = jnp.max(jitter) > _NOISY * jnp.max(jnp.abs(y) + miss)
     evidence = (status == int(Status.UNREACHABLE)) & jnp.any(miss > 10 * jitter)
     blamed = failed & jnp.all(jnp.isfinite(y)) & (overflows | (noisy & ~evidence))
-    return shifts, jnp.where(blamed, int(Status.LOST_DIGITS), first_failure(status, kept))
+    return shifts, jnp.where(blamed, int(Status.LOST_DIGITS), first_failure(status, regular, kept))

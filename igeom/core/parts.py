@@ -54,6 +54,7 @@ class Observations(NamedTuple):
     statistics: Callable[[Array], Array]  # t
     mean_statistics: Callable[[Array, Array], Array] | None  # (data, shares), by a quicker way
     log_base: Callable[[Array], Array]  # log q, which is -inf outside the support
+    support_words: str  # what an observation must be, where that is not plain
     draw: Callable[[Array, Array, int], Array]  # (key, x, count): along the first axis
     # Whether psi normalizes the density: for a draw at x, or with None as far as is known.
     density_status: Callable[[Array | None], Array]
@@ -121,6 +122,7 @@ def observations_of(family: Any) -> Observations | None:
         statistics=_missing("statistics(observation)"),
         mean_statistics=None,
         log_base=_missing("log_base(observation)"),
+        support_words="",
         draw=_missing("draw(key, x, count)"),
         density_status=lambda x: jnp.array(int(Status.OK)),
         mean_log_base=_missing("mean_log_base(theta)"),

@@ -14,12 +14,15 @@ from igeom.core.errors import Status, UsageError
 from igeom.core.family import Family
 from igeom.core.member import at_argument
 from igeom.families.constructors import FromLogPartition
-from igeom.families.densities import Comparison, compare
+from igeom.families.densities import Comparison, Unintegrated, compare
 from igeom.families.statistics import FromStatistics
 from igeom.numerics.linalg import MAX_INFLATION
 
 _RAYS = 16
 _DISTANCES = 2.0 ** np.arange(-4, 5.1, 0.25)  # in units of 1 / sqrt(curvature) at the start
+_NOT_INTEGRATED = (
+    " Whether psi normalizes its density is not known: that needs a support of up to three ranges."
+)
 _INTEGRATED = (0.4, 1.3, 4.1)  # the distances at which a density is integrated
 
 
@@ -28,6 +31,7 @@ class Report:
     """What `check_family` found. It is true when nothing is wrong, and prints in plain words."""
 
     problems: tuple[str, ...]
+    unchecked: str = ""
 
     @property
     def ok(self) -> bool:
@@ -37,7 +41,7 @@ class Report:
         return self.ok
 
     def __repr__(self) -> str:
-        return "\n".join(self.problems) or "The family passed every check."
+        return "\n".join(self.problems) or f"The family passed every check.{self.unchecked}"
 
 
 def check_family(family: Family) -> Report:
@@ -60,7 +64,9 @@ def check_family(family: Family) -> Report:
             "so the start is outside the domain. Choose a point well inside.",
         ))  # fmt: skip
     problems = _at_start(words, start, hessian) or _along_rays(family, words, start, hessian)
-    if not problems and isinstance(density := getattr(family, "density", None), FromStatistics):
+    if isinstance(density := getattr(family, "density", None), Unintegrated):
+        return Report(tuple(problems), _NOT_INTEGRATED)
+    if not problems and isinstance(density, FromStatistics):
         problems = _against_integrals(family, density, words, start, hessian)
     return Report(tuple(problems))
 

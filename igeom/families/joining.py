@@ -136,6 +136,7 @@ def observations(factors: Factors) -> Observations | None:
         statistics=lambda x: jnp.concatenate([part.statistics(x) for part, x in split(x)]),
         mean_statistics=None,
         log_base=lambda x: jnp.array([part.log_base(x) for part, x in split(x)]).sum(),
+        support_words="",
         draw=draw,
         density_status=density_status,
         mean_log_base=mean_log_base,

@@ -73,7 +73,8 @@ def read_support(support: Any) -> tuple[tuple[Range, ...], bool]:
     ranges = tuple(support) if isinstance(support, tuple | list) else (support,)
     if not (1 <= len(ranges) <= 3 and all(isinstance(r, Interval | Integers) for r in ranges)):
         raise UsageError(
-            f"support must be an Interval, Integers, or a tuple of up to three: {support!r:.80}."
+            "support must be an ig.Interval(a, b), ig.Integers(a, b), or a tuple of up to three of "
+            f"them, not {support!r:.80}."
         )
     return ranges, support is ranges[0]
 

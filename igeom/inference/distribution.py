@@ -101,7 +101,8 @@ def observed(manifold: Manifold) -> Any:
     if isinstance(manifold, Family):
         raise UsageError(
             "This family is known only by its potential, so it has no observations to weigh, draw "
-            "or fit. Make it with statistics=, log_base= and support=, or solve for a Mean."
+            "or fit. Solve for a Mean; or, if you wrote the potential, give statistics=, log_base= "
+            "and support= with it."
         )
     raise UsageError(
         "This model has no density, so it has no observations to weigh, draw or fit. Make it with "

@@ -68,7 +68,7 @@ def fit(
         rows += () if ridge is None else (Rows(ridge, 0),)
 
     count = rows[0].value.shape[-1 - len(event)]
-    (estimate, precise), status = attempt(method.fit, family, *rows, cost=count)
+    (estimate, known), status = attempt(method.fit, family, *rows, cost=count)
     if not is_traced((estimate, status)) and any_failed(status):
         index, where = first_row(np.asarray(status) != 0)
         sample, shares = (copied(row).broadcast(status.shape)[index] for row in given)
@@ -79,8 +79,9 @@ def fit(
             reason = matching.bad_observations(cast(Family, family), sample, shares)
             raise failure.error(where + (reason or _PENALISED_FAILURE))
         raise failure.error(where + method.explain(family, sample, shares, failure))
-    log_likelihood = estimate.log_likelihood * jnp.where(precise, 1, jnp.nan)
-    return signed(family, replace(estimate, log_likelihood=log_likelihood))
+    fields = {name: getattr(estimate, name) for name in known}
+    fields = jax.tree.map(lambda value, ok: value * jnp.where(ok, 1, jnp.nan), fields, known)
+    return signed(family, replace(estimate, **fields))
 
 
 def _read_penalty(family: Manifold, penalty: Any) -> Array | None:

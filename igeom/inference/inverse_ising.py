@@ -34,11 +34,11 @@ _TRUSTED = 6.0  # the variance of a step's log weights
 
 
 def fit(key: Array | None, family: LargeIsing, data: Any, weights: Any, penalty: Any) -> Estimate:
-    if key is None or not is_eager() or np.ndim(penalty):
-        raise UsageError(
-            f"{family.n} spins are fitted by Monte Carlo. Pass key=jax.random.key(0) and one "
-            "penalty at most, and call fit outside jit, vmap and grad."
-        )
+    opening = f"{family.n} spins are fitted by Monte Carlo"
+    if key is None:
+        raise UsageError(f"{opening}, so pass a key, such as key=jax.random.key(0).")
+    if not is_eager() or np.ndim(penalty):
+        raise UsageError(f"{opening}, one penalty at a time, and outside jit, vmap and grad.")
     keys, generator = split_key(key, (_ROUNDS,))
     spins, shares, size = _read(family, data, weights)
     target, ridge = family.mean_statistics(spins, shares), float(penalty) / size
@@ -77,8 +77,8 @@ def _read(family: LargeIsing, data: Any, weights: Any) -> tuple[Array, Array, fl
         raise DomainError(f"A fit by Monte Carlo takes up to {_MOST_OBSERVATIONS} observations.")
     if (outside := (weights > 0) & (abs(data) != 1).any(axis=1)).any():
         raise DomainError(
-            f"Observation {np.argmax(outside)} is outside the family's support: each spin is -1 or "
-            "+1. For data of 0 and 1, pass 2 * data - 1."
+            f"Observation {np.argmax(outside)} is outside the family's support: "
+            f"{family.support_words}."
         )
     return jnp.asarray(data[weights > 0], float), jnp.asarray(weights[weights > 0] / size), size
 

@@ -57,7 +57,7 @@ def fit(
         return Parameters(u), naming.to_everyday(u) if (naming := model.naming) else {}
 
     estimate = with_errors(results, u, information.whitener, log_likelihoods.sum(), weights.sum())
-    return WithReport(estimate, precise), status
+    return WithReport(estimate, {"log_likelihood": precise}), status
 
 
 def _without_unused(data: Array, used: Array) -> Array:

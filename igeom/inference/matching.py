@@ -22,6 +22,10 @@ from igeom.numerics.batching import map_rows
 from igeom.numerics.linalg import dot
 
 _BLOCK = 2**19  # statistics
+_AT_SIZE = (
+    " At this size, the usual cause is a statistic that never varies, such as a count that is "
+    "always 0, or a redundant one. Drop it, or pass penalty=."
+)
 _STALLED = (
     "the solver stalled, which does not show that there is no estimate. Centre and rescale the "
     "data; if the family is your own, make it with a start nearer the answer."
@@ -31,7 +35,7 @@ _STALLED = (
 def fit(
     family: Family, data: Array, weights: Array, penalty: Array | None = None
 ) -> tuple[WithReport, Array]:
-    """The estimate, with a report of whether its log-likelihood keeps its digits."""
+    """The estimate, with a report of what is known in those of its fields that may not be."""
     used, size = weights > 0, jnp.sum(weights)
     shares = weights / size
     data = jnp.where(used.reshape(-1, *(1,) * (data.ndim - 1)), data, data[jnp.argmax(used)])
@@ -55,14 +59,16 @@ def fit(
         everyday = naming.to_everyday(theta) if (naming := family.naming) else {}
         return family.frame.to_shown(Natural, theta), everyday
 
-    log_likelihood = size * (base - entropy)
+    log_likelihood, known = size * (base - entropy), {}
     if family.is_matrix_free:
         hessian, by_entropy = (
             hessian_products(member.local, member.x),
             member.family.given_by_entropy,
         )
         errors = probed_errors(results, member.theta, hessian, is_covariance=by_entropy)
-        errors = jax.tree.map(lambda error: error / jnp.sqrt(size), errors)
+        known = {"standard_errors": errors[0].value, "parameter_errors": errors[1]}
+        known = jax.tree.map(jnp.isfinite, known)
+        errors = jax.tree.map(lambda e: jnp.where(jnp.isfinite(e), e, 0) / jnp.sqrt(size), errors)
         estimate = without_covariance(results(member.theta), errors, log_likelihood, size)
     else:
         if family.written_by_user:
@@ -71,7 +77,7 @@ def fit(
         estimate = with_errors(results, member.theta, whitener, log_likelihood, size)
     precise = keeps_digits(base - entropy, base, dot(jnp.abs(member.x), jnp.abs(member.y)))
     precise &= entropy_status == int(Status.OK)
-    return WithReport(estimate, precise), first_failure(
+    return WithReport(estimate, known | {"log_likelihood": precise}), first_failure(
         observed(family).density_status(None), require(valid, Status.OUTSIDE_DOMAIN), status
     )
 
@@ -113,8 +119,9 @@ def bad_observations(family: Family, data: Array, weights: Array) -> str | None:
     finite = jnp.isfinite(data).reshape(len(data), -1).all(axis=1)
     outside = (weights > 0) & ~(finite & (jax.vmap(observed(family).log_base)(data) > -jnp.inf))
     if outside.any():
-        i = int(jnp.argmax(outside))
-        return f"Observation {i}, {show(data[i])}, is outside the family's support."
+        i, words = int(jnp.argmax(outside)), observed(family).support_words
+        words = words and f": {words}"
+        return f"Observation {i}, {show(data[i])}, is outside the family's support{words}."
 
     def is_finite(x: Array) -> Array:
         known = observed(family)
@@ -148,7 +155,7 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
     if failure not in NO_MEMBER:
         why = failure.message if failure is Status.ILL_CONDITIONED else _STALLED
         hint = " The observations are identical, which leaves many families without an estimate."
-        return f"The fit failed: {why}{hint * identical}"
+        return f"The fit failed: {why}{hint * identical}{_AT_SIZE * family.is_matrix_free}"
     if identical:
         return (
             f"The estimate does not exist: the observations are identical ({show(data[0])}), "

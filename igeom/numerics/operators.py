@@ -60,9 +60,7 @@ class Operator(NamedTuple):
     def _conjugate_gradients(
         self, times: Callable[[Array], Array], vector: Array, tolerance: ArrayLike, most: int
     ) -> tuple[Array, Array]:
-        """The solution, and its miss. lineax's solver takes no traced tolerance, and its test of
-        each entry asks for digits that the small entries of a long vector cannot have.
-        """
+        """The solution, and its relative miss."""
 
         def scaled(z: Array) -> Array:
             return times(z / self.scale) / self.scale

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import linalg, special
+from scipy import linalg, sparse, special
 
 import igeom as ig
 from igeom.numerics.batching import largest_array
@@ -80,6 +80,19 @@ def test_a_fit_and_its_errors():
         ig.fit(COUNTS, counts)
 
 
+@pytest.mark.slow
+def test_errors_that_probes_cannot_find_leave_the_rest_of_a_fit():
+    def psi(theta):
+        return (theta @ theta - 0.999 * theta[:100].sum() ** 2 / 100) / 2
+
+    family = ig.from_log_partition(psi, np.zeros(2500), statistics=lambda x: x)
+    data = np.random.default_rng(0).normal(size=(4, 2500))
+    found = ig.fit(family, data)
+    close(found.point.value[100:], data.mean(axis=0)[100:], 1e-9, 1e-12)
+    close(found.standard_errors[100:], 0.5, 1e-3)
+    assert np.isnan(found.standard_errors[:100]).all()
+
+
 def chances(theta):
     return special.expit(theta[:, None] + theta) * (1 - np.eye(len(theta)))
 
@@ -89,7 +102,7 @@ def chances(theta):
 def test_a_graph_with_given_degrees(n):
     family, theta = ig.families.get("degree-graph", n=n), np.log(log_uniform(0.2, 3, n))
     edges = np.asarray(ig.sample(jax.random.key(0), family, ig.Natural(theta)))
-    found = ig.fit(family, edges)
+    found = ig.fit(family, sparse.csr_array(edges))
     p = chances(np.asarray(found.point.value))
     close(p.sum(axis=1), edges.sum(axis=1), 1e-11)
     information = p * (1 - p) + np.diag(np.sum(p * (1 - p), axis=1))

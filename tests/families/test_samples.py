@@ -1,6 +1,7 @@
 """Draws of N(theta, 1) reveal psi = theta^2 / 2."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal, special
 
@@ -74,3 +75,14 @@ def test_geometry_and_its_limits():
         ig.exp(family, ig.Natural([0]), [7.0])
     with pytest.raises(ig.UsageError, match="does not move"):
         ig.sampling_error(lambda _: 1.0, family)
+
+
+def test_columns_are_matched_by_name():
+    random = np.random.default_rng(0)
+    first, second = (
+        pd.DataFrame(random.normal(0, [1, 2], (3000, 2)), None, ["E", "M"]) for _ in "ab"
+    )
+    family = ig.from_samples([first, second[["M", "E"]]], np.zeros((2, 2)))
+    close(np.diag(ig.covariance(family, ig.Natural([0, 0]))), [1, 4], 0.08)
+    with pytest.raises(ig.UsageError, match="different columns"):
+        ig.from_samples([first, second.rename(columns={"M": "N"})], np.zeros((2, 2)))

@@ -25,6 +25,7 @@ class DegreeGraph(Entry):
     n: int = size(3, 50_000)
     bounds = (-150, 150)  # so that the square of any odds stays in range
     keeps_digits = True
+    support_words = "a graph is a symmetric matrix of 0 and 1, with a diagonal of 0"
 
     @property
     def start(self) -> Array:

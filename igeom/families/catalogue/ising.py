@@ -28,6 +28,7 @@ class Ising(Entry):
 
     n: int = size(1, _MOST)
     keeps_digits = True
+    support_words = "each spin is -1 or +1, so for data of 0 and 1 pass 2 * data - 1"
 
     @property
     def start(self) -> Array:

@@ -1,5 +1,6 @@
 """From runs of draws to a family: reading them, joining them, and refusing runs that disagree."""
 
+from collections import Counter
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -93,6 +94,7 @@ def _read(statistics: Any, points: Any) -> tuple[list[np.ndarray], Point]:
             "points must be Natural or Lagrange: the parameters at which the runs were drawn."
         )
     kind, values = (type(points), points.value) if isinstance(points, Point) else (Natural, points)
+    statistics = _listed(statistics)
     if not isinstance(statistics, list | tuple) and np.ndim(statistics) < 2:
         raise UsageError(f"statistics must be a list with an array for each run. {_ONE_RUN}")
     values = np.asarray(as_numbers(values, "points"))
@@ -125,6 +127,25 @@ def _read(statistics: Any, points: Any) -> tuple[list[np.ndarray], Point]:
     if not np.isfinite(values).all():
         raise DomainError("The points must be finite.")
     return draws, kind(values.reshape(shape))
+
+
+def _listed(statistics: Any) -> Any:
+    """pandas' runs as a list, with the columns of each DataFrame in the order of the first's."""
+    if hasattr(statistics, "columns"):
+        raise UsageError(
+            "statistics must list the runs, and one DataFrame does not say how. Pass [frame] for "
+            "one run, list(frame.T.values) for a run in each column, or the groups of a groupby."
+        )
+    if getattr(statistics, "dtype", None) == np.dtype(object):
+        statistics = list(statistics)
+    if not isinstance(statistics, list | tuple):
+        return statistics
+    names = [list(run.columns) for run in statistics if hasattr(run, "columns")]
+    if all(own == names[0] for own in names):
+        return statistics
+    if other := next((own for own in names if Counter(own) != Counter(set(names[0]))), None):
+        raise UsageError(f"The runs have different columns: {names[0]!r:.80} and {other!r:.80}.")
+    return [run[names[0]] if hasattr(run, "columns") else run for run in statistics]
 
 
 def _merged(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

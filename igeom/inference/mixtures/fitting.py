@@ -209,7 +209,8 @@ def _best(
         )
     raise DomainError(
         "In every run a component collapsed onto a few observations, or onto tied ones, where the "
-        "likelihood has no bound. Fit fewer components, remove outliers, or raise restarts."
+        "likelihood has no bound. Fit fewer components, remove outliers, or raise restarts. In a "
+        "family of your own, data far from 0 for their spread also look so: centre them."
     )
 
 
