@@ -147,3 +147,13 @@ def test_a_function_that_has_changed_is_not_pickled():
     size = 3.5
     with pytest.raises(ig.UsageError, match="has changed"):
         cloudpickle.dumps(family)
+
+
+def test_this_release_of_jax_compiles_sums_rightly():
+    """Those that pyproject.toml leaves out do not."""
+    u = np.random.default_rng(0).uniform(0, 1, (12, 400))
+    sums = jax.jit(lambda u: jnp.sum(jnp.expm1(u) - jnp.expm1(-u), axis=1))(u)
+    np.testing.assert_allclose(sums, 2 * np.sinh(u).sum(axis=1), rtol=1e-13)
+    rows = np.outer(np.arange(16_385.0), [1, 0, 0])
+    squares = jax.jit(jax.vmap(lambda row: jnp.sum((np.eye(3) @ row) ** 2)))(rows)
+    np.testing.assert_allclose(squares, rows[:, 0] ** 2, rtol=1e-13)
