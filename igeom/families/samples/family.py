@@ -64,9 +64,11 @@ class Sampled(Table):
         """Measured from the mean of the nearest run, so that no cumulant is a small difference."""
         runs, at = lax.stop_gradient((self.runs, x))
         centre = runs.means[jnp.argmax(runs.means @ at + runs.entropies)]
-        exponents = matvec(self.features - centre, x) + self.log_prior
-        top = lax.stop_gradient(exponents.max())
-        return self.peak + dot(centre, x) + top + jnp.log(jnp.sum(jnp.exp(exponents - top)))
+        # Columns are summed side by side, which is several times quicker than one long sum.
+        exponents = (matvec(self.features - centre, x) + self.log_prior).reshape(-1, 64)
+        top = lax.stop_gradient(exponents.max(axis=0).max())
+        total = jnp.exp(exponents - top).sum(axis=0).sum()
+        return self.peak + dot(centre, x) + top + jnp.log(total)
 
     def near(self, x: Array) -> tuple[Family, Array]:
         family, x = lax.stop_gradient((self, x))
