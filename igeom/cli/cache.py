@@ -22,6 +22,8 @@ def switch_on() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
             _empty_when_damaged(folder)
+            if jax.__version_info__ < (0, 11):  # which logs a false alarm for each entry it loads
+                jax.config.update("jax_logging_level", "CRITICAL")
 
 
 def _empty_when_damaged(folder: Path) -> None:

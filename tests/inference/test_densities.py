@@ -15,6 +15,7 @@ KEY, get = jax.random.key(0), ig.families.get
 COUNTS = {"statistics": lambda n: n, "log_base": lambda n: -gammaln(n + 1)}
 
 
+@pytest.mark.slow
 def test_a_poisson_from_psi_has_a_density_samples_fits_and_an_entropy():
     family = ig.from_log_partition(jnp.exp, 0, **COUNTS, support=ig.Integers(0))
     p, law = ig.Natural(np.log(10)), stats.poisson(10)
