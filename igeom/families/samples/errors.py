@@ -6,7 +6,7 @@ is measured exactly along the directions that move the normalizers most, and alo
 the rest, as in Hutch++ (Meyer, Musco, Musco and Woodruff 2021).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from igeom.core.arrays import is_eager
 from igeom.core.compiling import run_compiled
@@ -26,6 +27,7 @@ from igeom.families.samples.family import Sampled
 from igeom.families.samples.mbar import Origins, laplacian
 
 _STEP = 0.25  # a replicate moves a result by this share of its error
+_FIRST_RANDOM, _SLIGHT = 8, 0.1  # so many random directions do, if they add under this share
 _MEMORIES = 4  # the length of a block, in a run's inefficiency
 _LEAST_BLOCKS, _MOST_BLOCKS = 8, 1024  # in a run
 _ENTRIES = 2**22  # of replicates times draws, and of blocks times runs, that are held at once
@@ -35,9 +37,9 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
     """The standard error of function(family), for a family from samples. Call it outside jit.
 
     It allows for correlation along each run; and between runs of one length, as in replica
-    exchange. `function` is called `replicates` times, and the error is itself uncertain by about
-    1 / sqrt(1.5 replicates). It has the shape of the result: a number, an array, or a tuple or dict
-    of them. A point gets the errors of its `.value`.
+    exchange. `function` is called up to `replicates` times, and the error is itself uncertain by
+    1 / sqrt(1.5 replicates) at most. It has the shape of the result: a number, an array, or a tuple
+    or dict of them. A point gets the errors of its `.value`.
     """
     if not isinstance(family, Sampled):
         raise UsageError(
@@ -58,37 +60,40 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
             run_compiled(_responses, len(blocks.run), family, blocks.of_draws, long_batch=True)
         )
     )
-    directions, importances = _directions(blocks.joined(responses), replicates)
+    directions, exact = _directions(blocks.joined(responses), replicates)
     changes = blocks.centred(_STEP * directions[blocks.shared_as], transposed=True)
-    at_once = max(1, min(16, _ENTRIES // len(blocks.of_draws)))
-    variance = jax.tree.map(np.zeros_like, value)
-    with progress("Replicates", len(importances), after=2) as report:
-        for first in range(0, len(importances), at_once):
-            chosen = np.arange(first, first + at_once) % len(importances)
-            by_psi = _STEP * responses.T @ directions[blocks.shared_as][:, chosen]
-            tables = run_compiled(
-                _log_weights,
-                None,
-                family,
-                blocks.of_draws,
-                changes[:, chosen],
-                by_psi,
-                long_batch=True,
-            )
-            for log_weights, importance in zip(
-                np.asarray(tables), importances[first:], strict=False
-            ):
-                # The draws cover a result by themselves, whatever a replicate's weights are.
-                moved = jnp.asarray(log_weights), jnp.array(False)
-                found = result(eqx.tree_at(lambda f: (f.log_prior, f.checks_cover), family, moved))
-                variance = jax.tree.map(
-                    lambda total, a, b, w=importance: total + w * ((a - b) / _STEP) ** 2,
-                    variance,
-                    found,
-                    value,
-                )
-            report(first + at_once)
-    return _errors(variance)
+    by_psi = _STEP * responses.T @ directions[blocks.shared_as]
+    flat, unflatten = ravel_pytree(value)
+    squares: list[np.ndarray] = []
+    with progress("Replicates", changes.shape[1], after=2) as report:
+        for replicate in _replicates(family, blocks.of_draws, changes, by_psi):
+            found = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(result(replicate))])
+            squares.append(((found - np.asarray(flat)) / _STEP) ** 2)
+            report(len(squares))
+            if len(squares) == exact + _FIRST_RANDOM and _is_settled(squares, exact):
+                break
+    return unflatten(_errors(sum(squares[:exact]) + np.mean(squares[exact:], axis=0)))
+
+
+def _replicates(
+    family: Sampled, blocks: np.ndarray, changes: np.ndarray, by_psi: np.ndarray
+) -> Iterator[Sampled]:
+    """The family for each column of changes, made a few at a time."""
+    count, at_once = changes.shape[1], max(1, min(8, _ENTRIES // len(blocks)))
+    for first in range(0, count, at_once):
+        chosen = np.arange(first, first + at_once) % count
+        given = family, blocks, changes[:, chosen], by_psi[:, chosen]
+        tables = np.asarray(run_compiled(_log_weights, None, *given, long_batch=True))
+        for log_weights in tables[: count - first]:
+            # The draws cover a result by themselves, whatever a replicate's weights are.
+            moved = jnp.asarray(log_weights), jnp.array(False)
+            yield eqx.tree_at(lambda f: (f.log_prior, f.checks_cover), family, moved)
+
+
+def _is_settled(squares: list[np.ndarray], exact: int) -> bool:
+    """True if the random directions add too little for their own noise to matter."""
+    known, rest = sum(squares[:exact]), np.mean(squares[exact:], axis=0)
+    return bool(np.all(rest <= _SLIGHT * known + 1e-18 * np.max(known)))  # or only rounding
 
 
 def _numbers(leaf: Any) -> np.ndarray:
@@ -98,16 +103,15 @@ def _numbers(leaf: Any) -> np.ndarray:
         raise UsageError(f"The function must give numbers or points, not {leaf!r:.60}.") from None
 
 
-def _errors(variance: Any) -> Any:
-    leaves = jax.tree.leaves(variance)
-    if not all(np.isfinite(leaf).all() for leaf in leaves):
+def _errors(variances: np.ndarray) -> Array:
+    if not np.isfinite(variances).all():
         raise DomainError("The function's result is not finite, here or for slightly other draws.")
-    if not any(leaf.any() for leaf in leaves):
+    if not variances.any():
         raise UsageError(
             "The function's result does not move with the draws. Let it use the family that it is "
             "passed; and interpolate a peak, rather than take the best of a coarse grid."
         )
-    return jax.tree.map(lambda leaf: jnp.asarray(np.sqrt(leaf)), variance)
+    return jnp.asarray(np.sqrt(variances))
 
 
 class _Blocks(NamedTuple):
@@ -148,14 +152,14 @@ class _Blocks(NamedTuple):
         return total
 
 
-def _directions(responses: np.ndarray, replicates: int) -> tuple[np.ndarray, np.ndarray]:
-    """Columns of changes to the weights, and what each one's squared effect counts for."""
+def _directions(responses: np.ndarray, replicates: int) -> tuple[np.ndarray, int]:
+    """Columns of changes to the weights, and the number of exact ones, which come first."""
     size, random = len(responses), np.random.default_rng(0)
     exact = np.linalg.svd(responses, full_matrices=False)[0][:, : min(replicates // 4, size - 1)]
     known, others = exact.shape[1], min(replicates, size) - exact.shape[1]
     basis = np.linalg.qr(np.c_[exact, random.choice([-1.0, 1.0], (size, others))])[0]
     lengths = np.repeat([1, np.sqrt(size - known)], [known, others])
-    return basis * lengths, np.repeat([1, 1 / others], [known, others])
+    return basis * lengths, known
 
 
 def _origins(family: Sampled) -> Origins:
