@@ -17,9 +17,12 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name
-)
+def marked(page):
+    slow = page.stem in ("dynamics", "large", "models", "statistics")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if code_of(page)])
 def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(code_of(page), page.name, "exec"), {})

@@ -31,6 +31,7 @@ def test_the_exponential_law(strength, noise, start, dt):
     assert_mean(gaps**2, 0.2 * noise**2, 0.002 * noise**2)
 
 
+@pytest.mark.slow
 def test_a_steep_potential_and_a_small_geometry_shorten_the_steps():
     found = simulate(
         KEY, get("bernoulli"), ig.Mean([0.1]), np.arange(3, 9) / 50, paths=2000, strength=250

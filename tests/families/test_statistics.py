@@ -142,7 +142,7 @@ def test_what_cannot_be_resolved_is_refused():
     [
         (lambda: ig.Interval(1, 0), "lower end below"),
         (lambda: ig.Integers(0.5, 3), "whole numbers"),
-        (lambda: ig.from_statistics(jnp.log, (0, 1), [0]), "must be an Interval"),
+        (lambda: ig.from_statistics(jnp.log, (0, 1), [0]), "must be an ig.Interval"),
         (lambda: ig.from_statistics(jnp.log, HALF_LINE, [0, 0]), "a statistic for each entry"),
     ],
 )

@@ -25,6 +25,7 @@ def sphere_distance(p, q):
 @pytest.mark.parametrize(
     ("name", "settings"), [("gamma", {}), ("beta", {}), ("dirichlet", {"k": 3})]
 )
+@pytest.mark.slow
 def test_reference_and_far_pairs(reference, name, settings):
     family, rows = get(name, **settings), reference("geometry.json")["distances"][name]
     listed = np.array([[row[end] for row in rows] for end in "pq"])

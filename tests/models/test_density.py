@@ -29,6 +29,7 @@ def test_heavy_tails_and_a_narrow_peak_anywhere(location, log_scale):
     close(g * scale**2, np.eye(2) / 2, 0, 1e-10)
 
 
+@pytest.mark.slow
 def test_a_distance_across_kinks_near_and_far_from_zero():
     for origin in 0, 2.0**30:
         close(ig.distance(LAPLACE, P([origin, 1]), P([origin + 1, 2])), 0.9624236501192, 1e-9)
@@ -276,6 +277,7 @@ def test_poissons_law_as_printed():
     close(ig.metric(poisson, P([150])), [[1 / 150]], 1e-9)
 
 
+@pytest.mark.slow
 def test_a_density_that_underflows_is_right_or_refused():
     def mixed(u, x):
         return jnp.log(u[0] * jstats.norm.pdf(x, -1) + (1 - u[0]) * jstats.norm.pdf(x, 2))
