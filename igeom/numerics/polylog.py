@@ -28,7 +28,11 @@ def fermi_function(s: Array | float, mu: Array) -> Array:
         log_slope = np.log1p(np.exp(-t - 0.5)) - np.logaddexp(0, -stretched)
         # By parts, the occupation gives way to its integral or a derivative. That keeps the power
         # of the energy away from -1, where derivatives in s would cancel.
-        x, cases = mu - np.exp(log_energy), [s >= 1.9, s >= -0.1]
+        # A gas's s is fixed and above 1, and there the integral keeps the most digits in mu.
+        x, cases = (
+            mu - np.exp(log_energy),
+            [s >= (1.9 if isinstance(s, Array) else 1.05), s >= -0.1],
+        )
         power = jnp.select(cases, [s - 2.0, s + 0.0], s + 1.0)
         kernel = jnp.select(cases, [softplus(x), _bell(x)], -_bell(x) * jnp.tanh(x / 2))
         weights = jnp.exp(power * log_energy + log_slope - log_gamma(jnp.asarray(power + 1)))
