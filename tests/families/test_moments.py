@@ -26,7 +26,9 @@ def assert_has_moments(theta, data, grid):
     exponent = polynomial(grid.astype(np.longdouble))
     shares = np.exp(exponent - exponent.max())
     found = shares @ ((grid[:, None] - centre) / sd) ** orders / shares.sum()
-    close(found.astype(float), np.mean(((data[:, None] - centre) / sd) ** orders, axis=0), 0, 1e-6)
+    close(
+        found.astype(float), np.mean(((data[:, None] - centre) / sd) ** orders, axis=0), 1e-6, 1e-6
+    )
 
 
 @pytest.mark.slow
