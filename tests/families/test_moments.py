@@ -19,7 +19,7 @@ def powers(count):
     return lambda x: x ** jnp.arange(1, count + 1)
 
 
-def assert_has_moments(theta, data, grid):
+def assert_has_moments(theta, data, grid, rtol=0):
     """The density, summed on `grid` by NumPy in standard units, has the data's moments."""
     centre, sd, orders = data.mean(), data.std(), np.arange(1, len(theta) + 1)
     polynomial = np.polynomial.Polynomial(np.r_[0, theta].astype(np.longdouble))
@@ -27,7 +27,7 @@ def assert_has_moments(theta, data, grid):
     shares = np.exp(exponent - exponent.max())
     found = shares @ ((grid[:, None] - centre) / sd) ** orders / shares.sum()
     close(
-        found.astype(float), np.mean(((data[:, None] - centre) / sd) ** orders, axis=0), 1e-6, 1e-6
+        found.astype(float), np.mean(((data[:, None] - centre) / sd) ** orders, axis=0), rtol, 1e-6
     )
 
 
@@ -59,9 +59,9 @@ def test_conway_maxwell_poisson_ends_at_the_geometric_law():
 @pytest.mark.slow
 def test_powers_of_data_far_from_the_origin():
     family = ig.from_statistics(powers(4), ig.Interval(), [0, 0, 0, -1])
-    for data in MIXTURE, STANDARD + 30, 1e-3 * (STANDARD - 100):
+    for data, rtol in (MIXTURE, 0), (STANDARD + 30, 0), (1e-3 * (STANDARD - 100), 1e-6):
         grid = data.mean() + data.std() * np.linspace(-8, 8, 801)
-        assert_has_moments(np.asarray(ig.fit(family, data).point.value), data, grid)
+        assert_has_moments(np.asarray(ig.fit(family, data).point.value), data, grid, rtol)
 
 
 @pytest.mark.slow
