@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from igeom.numerics.linalg import EPS, Factor, dot, factor, matvec
+from igeom.numerics.linalg import EPS, Factor, dot, factor, matvec, once
 
 _DUAL_ROUNDING = 16 * EPS
 
@@ -137,8 +137,9 @@ class HessianConnection(Connection):
 
     def _bent(self, x: Array, direction: Array) -> tuple[Node, Array]:
         """The node at x, and the derivative of g along `direction`."""
-        (f, y, g), (_, _, bend) = jax.jvp(self.manifold.derivatives, (x,), (direction,))
-        return Node(x, self.manifold.contains(x) & jnp.isfinite(f), g, jnp.zeros_like(g), y), bend
+        (f, y, g), (_, _, bend) = jax.jvp(self.manifold.derivatives, (once(x),), (direction,))
+        inside, y, g, bend = once((self.manifold.contains(x) & jnp.isfinite(f), y, g, bend))
+        return Node(x, inside, g, jnp.zeros_like(g), y), bend
 
     def node(self, x: Array, chords: Array, rates: Array) -> Node:
         node, bend = self._bent(x, rates[1] * chords[1] - rates[0] * chords[0])

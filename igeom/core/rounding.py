@@ -24,7 +24,7 @@ from igeom.core.hessian import HessianManifold
 from igeom.core.manifold import Manifold
 from igeom.numerics import noise
 from igeom.numerics.batching import map_rows
-from igeom.numerics.linalg import factor, irregular, matmul, matvec
+from igeom.numerics.linalg import factor, irregular, matmul, matvec, once
 from igeom.numerics.noise import scatter
 from igeom.numerics.operators import Operator, operator
 
@@ -81,7 +81,8 @@ def blurs(manifold: Manifold, places: Array) -> Blur:
 
 def strain(whitener: Array, changes: Array) -> tuple[Array, Array]:
     """Reruns' changes of a metric in its orthonormal basis, and a bound on its relative error."""
-    strains = jax.vmap(lambda change: matmul(matmul(whitener, change), whitener.T))(changes)
+    whitener, changes = once((whitener, changes))
+    strains = once(jax.vmap(lambda change: matmul(matmul(whitener, change), whitener.T))(changes))
     return strains, jnp.max(jnp.linalg.norm(scatter(jnp.zeros(()), strains), axis=0))
 
 
