@@ -1,5 +1,7 @@
 """Draws of N(theta, 1) reveal psi = theta^2 / 2."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,22 @@ def test_errors_cover_the_truth(memory):
     z = [(moments(f) - [[0.5, 1], [4.5, 3]]) / ig.sampling_error(moments, f) for f in families]
     close(np.sqrt(np.mean(np.square(z), axis=0)), 1, 0.25)
     assert 0.9 < np.mean(np.abs(z) < 1.96) < 0.99
+
+
+@pytest.mark.slow
+def test_errors_allow_for_the_tail_that_no_draw_reached():
+    """Half of such runs cover this point: those whose outermost draws happen to fall short."""
+
+    def variance(family):
+        return ig.covariance(family, ig.Natural([1.6]))[0, 0]
+
+    z = []
+    for seed in range(80):
+        family = ig.from_samples(runs(seed, [0], 5000), [[0]])
+        with suppress(ig.DomainError):
+            z.append((variance(family) - 1) / ig.sampling_error(variance, family))
+    assert len(z) > 20
+    assert 0.8 < np.sqrt(np.mean(np.square(z))) < 1.8  # 2.6 by reweighting alone
 
 
 @pytest.mark.slow

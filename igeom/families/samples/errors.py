@@ -25,6 +25,7 @@ from igeom.core.points import Point
 from igeom.core.progress import progress
 from igeom.families.samples.family import Sampled
 from igeom.families.samples.mbar import Origins, laplacian
+from igeom.families.samples.tails import with_a_further_draw
 
 _STEP = 0.25  # a replicate moves a result by this share of its error
 _FIRST_RANDOM, _SLIGHT = 8, 0.1  # so many random directions do, if they add under this share
@@ -37,9 +38,10 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
     """The standard error of function(family), for a family from samples. Call it outside jit.
 
     It allows for correlation along each run; and between runs of one length, as in replica
-    exchange. `function` is called up to `replicates` times, and the error is itself uncertain by
-    1 / sqrt(1.5 replicates) at most. It has the shape of the result: a number, an array, or a tuple
-    or dict of them. A point gets the errors of its `.value`.
+    exchange. `function` is called up to `replicates` times, and up to 18 more for the tails that no
+    draw has reached. The error is itself uncertain by 1 / sqrt(1.5 replicates) at most. It has the
+    shape of the result: a number, an array, or a tuple or dict of them. A point gets the errors of
+    its `.value`.
     """
     if not isinstance(family, Sampled):
         raise UsageError(
@@ -64,15 +66,22 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
     changes = blocks.centred(_STEP * directions[blocks.shared_as], transposed=True)
     by_psi = _STEP * responses.T @ directions[blocks.shared_as]
     flat, unflatten = ravel_pytree(value)
+
+    def change_in(other: Sampled) -> np.ndarray:
+        # The draws cover a result by themselves, whatever is done to them here.
+        found = result(eqx.tree_at(lambda f: f.checks_cover, other, jnp.array(False)))
+        return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(found)]) - np.asarray(flat)
+
     squares: list[np.ndarray] = []
     with progress("Replicates", changes.shape[1], after=2) as report:
         for replicate in _replicates(family, blocks.of_draws, changes, by_psi):
-            found = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(result(replicate))])
-            squares.append(((found - np.asarray(flat)) / _STEP) ** 2)
+            squares.append((change_in(replicate) / _STEP) ** 2)
             report(len(squares))
             if len(squares) == exact + _FIRST_RANDOM and _is_settled(squares, exact):
                 break
-    return unflatten(_errors(sum(squares[:exact]) + np.mean(squares[exact:], axis=0)))
+    seen = sum(squares[:exact]) + np.mean(squares[exact:], axis=0)
+    unseen = [change_in(other) ** 2 for other in with_a_further_draw(family)]
+    return unflatten(_errors(np.max([seen, *unseen], axis=0)))
 
 
 def _replicates(
@@ -85,9 +94,7 @@ def _replicates(
         given = family, blocks, changes[:, chosen], by_psi[:, chosen]
         tables = np.asarray(run_compiled(_log_weights, None, *given, long_batch=True))
         for log_weights in tables[: count - first]:
-            # The draws cover a result by themselves, whatever a replicate's weights are.
-            moved = jnp.asarray(log_weights), jnp.array(False)
-            yield eqx.tree_at(lambda f: (f.log_prior, f.checks_cover), family, moved)
+            yield eqx.tree_at(lambda f: f.log_prior, family, jnp.asarray(log_weights))
 
 
 def _is_settled(squares: list[np.ndarray], exact: int) -> bool:

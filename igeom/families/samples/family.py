@@ -16,7 +16,7 @@ from igeom.numerics.linalg import TINY, dot, matvec
 from igeom.numerics.roots import bisect
 
 # The effective draws that a member needs. With fewer, the tail that no draw has reached can matter
-# more than the sampling error, which cannot see it.
+# more than the sampling error allows for.
 _FOR_MASS, _FOR_SPREAD = 400, 150
 _LONG_RUN, _SHORT_RUN = 1500, 150  # between these lengths, a shorter run needs fewer in proportion
 _FREE_CORRELATION = 2.5  # draws are counted singly unless more than these are worth one

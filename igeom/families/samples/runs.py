@@ -152,13 +152,14 @@ def _merged(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct rows, the row of each draw, and their counts.
 
     Rows of no count bring the table to a round length, so that similar tables share their code.
+    There is always one, for tails.py.
     """
     order = np.lexsort(draws.T) if draws.shape[1] > 1 else np.argsort(draws[:, 0])
     ordered, rows = draws[order], np.empty(len(draws), np.int32)
     is_new = np.append(True, np.any(ordered[1:] != ordered[:-1], axis=1))
     rows[order], count = np.cumsum(is_new) - 1, int(is_new.sum())
     unit = max(64, 2 ** (count.bit_length() - 4) if count > 16 else 0)
-    spare = -count % unit
+    spare = unit - count % unit
     distinct = np.pad(ordered[is_new], ((0, spare), (0, 0)), "edge")
     return distinct, rows, np.bincount(rows, minlength=count + spare).astype(float)
 
