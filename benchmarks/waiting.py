@@ -34,6 +34,11 @@ def job():
     return ig.distance(family, ig.fit(family, random.poisson(4, 200)).point, ig.Natural([1, -1.2]))
 print(seconds(job))
 """
+CHECKED = """
+family, (p, q) = gamma(), map(ig.Natural, random.uniform(0.5, 9, (2, 10_000, 2)) * [1, -1])
+jobs = ig.metric, ig.entropy, lambda family, p: ig.kl(family, p, q)
+print(*(np.median([seconds(lambda: job(family, p)) for _ in range(15)]) for job in jobs))
+"""
 AGAIN = {
     "lengths of data": "ig.fit(get('gamma'), random.gamma(2, size=50 + 11 * i))",
     "lengths of batch": "ig.to_natural(get('gamma'), ig.Mean([[0.1, 1.5]] * (1 + 13 * i)))",
@@ -89,6 +94,9 @@ def beside_the_release(tour):
         subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
         (old,), (new,) = run(ON_INTEGERS, release), run(ON_INTEGERS)
         report(f"a family on the integers, {old:.0f} s and now {new:.0f}", old / new, at_least=4)
+        names = "metrics", "entropies", "divergences"
+        for name, old, new in zip(names, run(CHECKED, release), run(CHECKED), strict=True):
+            print(f"  10,000 {name}, warm and checked: {new * 1e3:.1f} ms, {new / old:.1f} times")
         if not tour:
             return
         code = f"print(seconds(lambda: runpy.run_path({str(Path(tour).resolve())!r}) and None))"

@@ -61,6 +61,14 @@ class Frame(NamedTuple):
         rounding = 8 * EPS * matvec(jnp.abs(self.relations), jnp.abs(mean))
         return jnp.where(jnp.abs(broken) <= 1 + rounding, 0, broken)
 
+    @property
+    def is_diagonal(self) -> bool:
+        return self.relations is None and (self.matrix is None or self.matrix.ndim == 1)
+
+    def diagonal(self, dim: int) -> list[Array]:
+        """The first three fields of a diagonal frame, as vectors."""
+        return [jnp.broadcast_to(1.0 if v is None else v, (dim,)) for v in self[:3]]
+
     def dense(self, dim: int) -> tuple[Array, Array, Array, Array]:
         """The four fields as full arrays, for `dim` shown statistics."""
         matrix, inverse = (

@@ -36,7 +36,7 @@ def product(*families: Family) -> Family:
         return families[0]
     mixed = len({family.given_by_entropy for family in families}) > 1
     parts = tuple(Conjugate(f) if mixed and f.given_by_entropy else f for f in families)
-    return Product(parts, _joined([part.frame.dense(part.dim) for part in parts]))
+    return Product(parts, _joined_frame(parts))
 
 
 def linear(family: Family, matrix: Any, offset: Any = 0.0) -> Family:
@@ -172,7 +172,12 @@ def _joined_derivatives(each: list[Derivatives]) -> Derivatives:
     return jnp.array(values).sum(), jnp.concatenate(gradients), block_diag(*matrices)
 
 
-def _joined(frames: list[tuple[Array, Array, Array, Array]]) -> Frame:
+def _joined_frame(parts: tuple[Family, ...]) -> Frame:
+    """Diagonal frames stay so, which keeps a large product free of matrices."""
+    if all(part.frame.is_diagonal for part in parts):
+        diagonals = [part.frame.diagonal(part.dim) for part in parts]
+        return Frame(*map(jnp.concatenate, zip(*diagonals, strict=True)))
+    frames = [part.frame.dense(part.dim) for part in parts]
     matrices, inverses, offsets, relations = zip(*frames, strict=True)
     blocks = block_diag(*matrices), block_diag(*inverses)
     return Frame(*blocks, jnp.concatenate(offsets), block_diag(*relations))

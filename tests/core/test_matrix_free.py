@@ -34,12 +34,17 @@ COUNTS = ig.from_log_partition(
     statistics=lambda x: x,
     log_base=lambda x: -jax.scipy.special.gammaln(x + 1).sum(),
 )
+JOINED = ig.families.product(CHAIN, ig.families.get("poisson"))
 P, Q = ig.Natural(THETA), ig.Natural(OTHER)
 MEAN, GAP = ig.Mean(times(THETA)), (THETA - OTHER) @ times(THETA - OTHER)
 
 
 def raised(p, covector):
     return ig.natural_gradient(CHAIN).update(type(p)(covector), None, p)[0].value
+
+
+def beside(theta, log_rate):
+    return ig.Natural(np.append(theta, log_rate))
 
 
 def slow(*row):
@@ -56,6 +61,7 @@ def slow(*row):
         slow(lambda: ig.chernoff(CHAIN, P, Q), GAP / 8),
         slow(lambda: raised(P, SCALES) * SCALES, solved(SCALES) * SCALES),
         slow(lambda: raised(MEAN, OTHER) / SCALES, times(OTHER) / SCALES),
+        slow(lambda: ig.kl(JOINED, beside(THETA, 0.0), beside(OTHER, 1.0)), GAP / 2 + np.e - 2),
         slow(
             lambda: ig.pullback_metric(CHAIN, lambda x: ig.Mean(x * SCALES), [1.0]),
             [[SCALES @ solved(SCALES)]],
