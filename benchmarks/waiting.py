@@ -105,6 +105,7 @@ def beside_the_release(tour):
         kept = {
             "JAX_COMPILATION_CACHE_DIR": cache,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "JAX_LOGGING_LEVEL": "CRITICAL",  # JAX 0.10 logs a false alarm for each entry
         }
         _, (again,) = run(code, **kept), run(code, **kept)
         report(f"  again, from JAX's disk cache, {again:.1f} s", old / again, at_least=10)

@@ -16,6 +16,9 @@ from jax.extend.core import jaxprs_in_params
 
 from igeom.core.arrays import is_eager
 from igeom.core.progress import progress
+from igeom.numerics import lapack
+
+lapack.keep_batches_small()
 
 # JAX 0.10's fusion emitters double the time to compile, which only long batches repay.
 COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
