@@ -143,7 +143,7 @@ class _Search(NamedTuple):
 
 
 def _conjugate_gradients(times: Linear, rough: Linear, target: Array, tolerance: float) -> Array:
-    """Steihaug's, which unlike lineax's stops at negative curvature with a step that descends."""
+    """Steihaug's, which unlike JAX's stops at negative curvature with a step that descends."""
 
     def advance(state: _Search) -> _Search:
         curvature = dot(state.direction, image := times(state.direction))
