@@ -38,6 +38,22 @@ def three_runs(random, memory):
     return [chain(random, memory) + theta for theta in (0, 1.5, 3)], [0, 1.5, 3]
 
 
+def under_fast_noise(random, memory):
+    """A mode with 2% of the variance, which is a hundred draws slow."""
+    runs, points = three_runs(random, memory)
+    each = zip(runs, points, strict=True)
+    return [t + 0.99 * (run - t) + 0.141 * chain(random, 0.99) for run, t in each], points
+
+
+def interleaved(random, memory):
+    """Ten walkers, step by step."""
+    return [chain(random, memory, 10)[: DRAWS // 10].reshape(-1, 1) + t for t in (0, 1.5, 3)], [
+        0,
+        1.5,
+        3,
+    ]
+
+
 def one_run(random, memory, quantile=None, dim=1):
     normals = chain(random, memory, dim)
     return [quantile(stats.norm.cdf(normals)) if quantile else normals], np.zeros((1, dim))
@@ -45,6 +61,8 @@ def one_run(random, memory, quantile=None, dim=1):
 
 CASES = {  # the runs; psi, the first mean and its variance; and the points
     "three normal runs, from 0 to 3": (three_runs, of_normal, [[0.75], [3], [3.6], [4.2], [4.6]]),
+    "the same, with a faint slow mode": (under_fast_noise, of_normal, [[0.75], [2.25]]),
+    "the same, of interleaved walkers": (interleaved, of_normal, [[0.75], [2.25]]),
     "one normal run": (one_run, of_normal, [[0.4], [0.8], [1.2], [1.6]]),
     "an exponential": (partial(one_run, quantile=stats.expon.ppf), of_exponential, [[0.2], [0.4]]),
     "a Poisson": (partial(one_run, quantile=stats.poisson(3).ppf), of_poisson, [[0.3], [0.6]]),

@@ -104,3 +104,47 @@ def test_columns_are_matched_by_name():
     close(np.diag(ig.covariance(family, ig.Natural([0, 0]))), [1, 4], 0.08)
     with pytest.raises(ig.UsageError, match="different columns"):
         ig.from_samples([first, second.rename(columns={"M": "N"})], np.zeros((2, 2)))
+
+
+def test_points_follow_the_names_of_columns_and_the_keys_of_runs():
+    random = np.random.default_rng(0)
+    points = pd.DataFrame([[0.5, 1], [0, 0]], ["warm", "cold"], ["M", "E"])
+    frame = pd.concat(
+        pd.DataFrame(random.normal([row.E, row.M], 1, (3000, 2)), None, ["E", "M"]).assign(run=key)
+        for key, row in points.iterrows()
+    )
+    groups, rows = frame.groupby("run")[["E", "M"]], [points.loc["cold"], points.loc["warm"]]
+    for statistics, where in (groups, points), ((run for _, run in groups), rows):
+        family = ig.from_samples(statistics, where)
+        close(ig.log_partition(family, ig.Natural([[0, 0], [1, 0.5]])), [0, 0.625], 0, 0.05)
+
+
+def under_fast_noise(seed):
+    slow = runs(seed, [0, 0, 0], 22_000, 0.995)
+    each = zip(runs(seed + 1000, length=20_000), slow, THETAS, strict=True)
+    return [theta + 0.99 * (fast - theta) + 0.141 * drift[2000:] for fast, drift, theta in each]
+
+
+def interleaved(seed):
+    walkers = np.reshape(runs(seed, np.repeat(THETAS, 32), 500, 0.95), (3, 32, -1))
+    return [run.T.ravel() for run in walkers]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("draw", [under_fast_noise, interleaved])
+def test_errors_allow_for_a_memory_that_neighbouring_draws_do_not_show(draw):
+    families = (ig.from_samples(draw(seed), THETAS) for seed in range(40))
+    z = [(moments(f) - [[0.5, 1], [4.5, 3]]) / ig.sampling_error(moments, f) for f in families]
+    close(np.sqrt(np.mean(np.square(z))), 1, 0.3)
+
+
+@pytest.mark.slow
+def test_errors_allow_for_bias():
+    """The squared length of a mean that is truly 0 is all bias."""
+    draws = np.random.default_rng(0).normal(size=(20_000, 100))
+    family = ig.from_samples([draws], np.zeros((1, 100)))
+
+    def square(family):
+        return np.sum(np.asarray(ig.to_mean(family, ig.Natural(np.zeros(100))).value) ** 2)
+
+    close(ig.sampling_error(square, family), 100 / 20_000, 0.3)

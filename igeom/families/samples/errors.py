@@ -3,7 +3,8 @@
 Each replicate gives every block a slightly other weight, and MBAR's equations, linearised, then
 move the normalizers. A result's variance is the squared length of its slope in those weights. That
 is measured exactly along the directions that move the normalizers most, and along random ones for
-the rest, as in Hutch++ (Meyer, Musco, Musco and Woodruff 2021).
+the rest, as in Hutch++ (Meyer, Musco, Musco and Woodruff 2021). Its bias is half the
+second derivative along a random direction.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,7 +30,8 @@ from igeom.families.samples.tails import with_a_further_draw
 
 _STEP = 0.25  # a replicate moves a result by this share of its error
 _FIRST_RANDOM, _SLIGHT = 8, 0.1  # so many random directions do, if they add under this share
-_MEMORIES = 4  # the length of a block, in a run's inefficiency
+_MIRRORED = 2  # random directions that are also taken backwards, to measure the bias
+_MEMORIES = 8  # the length of a block
 _LEAST_BLOCKS, _MOST_BLOCKS = 8, 1024  # in a run
 _ENTRIES = 2**22  # of replicates times draws, and of blocks times runs, that are held at once
 
@@ -38,10 +40,9 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
     """The standard error of function(family), for a family from samples. Call it outside jit.
 
     It allows for correlation along each run; and between runs of one length, as in replica
-    exchange. `function` is called up to `replicates` times, and up to 18 more for the tails that no
-    draw has reached. The error is itself uncertain by 1 / sqrt(1.5 replicates) at most. It has the
-    shape of the result: a number, an array, or a tuple or dict of them. A point gets the errors of
-    its `.value`.
+    exchange. `function` is called up to `replicates` times, and up to 20 more for the result's
+    bias and the tails that no draw has reached. The error has the shape of the result: a number, an
+    array, or a tuple or dict of them. A point gets the errors of its `.value`.
     """
     if not isinstance(family, Sampled):
         raise UsageError(
@@ -72,14 +73,18 @@ def sampling_error(function: Callable[[Family], Any], family: Family, replicates
         found = result(eqx.tree_at(lambda f: f.checks_cover, other, jnp.array(False)))
         return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(found)]) - np.asarray(flat)
 
-    squares: list[np.ndarray] = []
+    slopes: list[np.ndarray] = []
     with progress("Replicates", changes.shape[1], after=2) as report:
         for replicate in _replicates(family, blocks.of_draws, changes, by_psi):
-            squares.append((change_in(replicate) / _STEP) ** 2)
-            report(len(squares))
-            if len(squares) == exact + _FIRST_RANDOM and _is_settled(squares, exact):
+            slopes.append(change_in(replicate) / _STEP)
+            report(len(slopes))
+            if len(slopes) == exact + _FIRST_RANDOM and _is_settled(slopes, exact):
                 break
-    seen = sum(squares[:exact]) + np.mean(squares[exact:], axis=0)
+    mirrored = slice(exact, exact + _MIRRORED)
+    backwards = _replicates(family, blocks.of_draws, -changes[:, mirrored], -by_psi[:, mirrored])
+    bends = np.add(slopes[mirrored], [change_in(other) / _STEP for other in backwards])
+    bias = bends.mean(axis=0) / (2 * _STEP)
+    seen = sum(_variances(slopes, exact)) + bias**2
     unseen = [change_in(other) ** 2 for other in with_a_further_draw(family)]
     return unflatten(_errors(np.max([seen, *unseen], axis=0)))
 
@@ -97,9 +102,15 @@ def _replicates(
             yield eqx.tree_at(lambda f: f.log_prior, family, jnp.asarray(log_weights))
 
 
-def _is_settled(squares: list[np.ndarray], exact: int) -> bool:
+def _variances(slopes: list[np.ndarray], exact: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along the exact directions, and along all others."""
+    squares = np.square(slopes)
+    return squares[:exact].sum(axis=0), squares[exact:].mean(axis=0)
+
+
+def _is_settled(slopes: list[np.ndarray], exact: int) -> bool:
     """True if the random directions add too little for their own noise to matter."""
-    known, rest = sum(squares[:exact]), np.mean(squares[exact:], axis=0)
+    known, rest = _variances(slopes, exact)
     return bool(np.all(rest <= _SLIGHT * known + 1e-18 * np.max(known)))  # or only rounding
 
 
@@ -130,20 +141,16 @@ class _Blocks(NamedTuple):
 
     @classmethod
     def of(cls, family: Sampled) -> "_Blocks":
-        lengths, own = np.asarray(family.runs.lengths), np.asarray(family.runs.inefficiencies)
+        lengths, own = np.asarray(family.runs.lengths), np.asarray(family.runs.memories)
         alike, most = len(set(lengths)) == 1, min(_MOST_BLOCKS, _ENTRIES // len(lengths) ** 2)
-        slow = np.full(len(own), own.max()) if alike else own
-        counts = np.maximum(
-            np.minimum(lengths / (1 + _MEMORIES * (slow - 1 / slow)), most), _LEAST_BLOCKS
-        )
-        counts = np.minimum(
-            2 ** np.floor(np.log2(counts)).astype(int), lengths
-        )  # few sizes to compile
+        memories = np.full(len(own), own.max()) if alike else own
+        counts = np.maximum(np.minimum(lengths / (1 + _MEMORIES * memories), most), _LEAST_BLOCKS)
+        counts = np.minimum(2 ** np.log2(counts).astype(int), lengths)  # few sizes to compile
         firsts, run = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
         each = zip(firsts, counts, lengths, strict=True)
         of_draws = np.concatenate([first + np.arange(n) * count // n for first, count, n in each])
         shared_as = np.arange(len(run)) - alike * firsts[run]
-        lost = np.minimum((own - 1 / own) * counts / lengths / 2, 0.5)  # as for an AR(1) chain
+        lost = np.minimum(own * counts / lengths, 0.5)
         kept = (1 - lost) * (1 - 1 / counts)
         return cls(of_draws, run, shared_as, np.bincount(of_draws) / lengths[run], kept[run, None])
 

@@ -35,6 +35,7 @@ class Runs(NamedTuple):
     overlaps: Array
     lengths: Array
     inefficiencies: Array  # the draws that are worth an independent one
+    memories: Array  # see chains.py
     rows: Array  # for each draw, its row of the table
     counts: Array  # of the draws in each row
 

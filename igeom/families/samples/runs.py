@@ -1,6 +1,5 @@
-"""From runs of draws to a family: reading them, joining them, and refusing runs that disagree."""
+"""From runs of draws to a family: joining them, and refusing runs that disagree."""
 
-from collections import Counter
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -8,17 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from igeom.core.arrays import as_numbers, is_eager
+from igeom.core.arrays import is_eager
 from igeom.core.compiling import run_compiled
 from igeom.core.errors import ConvergenceError, DomainError, UsageError
 from igeom.core.family import Family
-from igeom.core.points import Lagrange, Natural, Point
+from igeom.core.points import Point
 from igeom.families.samples import mbar
 from igeom.families.samples.family import Runs, Sampled, slowness
+from igeom.families.samples.reading import read_runs, theta_of
 from igeom.families.table import from_table
-from igeom.numerics.chains import inefficiency
+from igeom.numerics.chains import correlation
 
-_MOST_RUNS, _MOST_STATISTICS, _MOST_NUMBERS = 2000, 1000, 10**9
 _LEAST_SHARED = 5  # independent draws' worth of overlap, across any division of the runs
 _DISAGREEMENT = 8  # standard errors between a run's own mean and that which all runs give it
 
@@ -28,14 +27,14 @@ def from_samples(statistics: Any, points: Any) -> Family:
 
     Args:
         statistics: a list with an array of shape (draws, dim) for each run, in the order in which
-            they were drawn. Leave out the burn-in, but do not thin.
+            they were drawn. Leave out the burn-in, but do not thin. A dict or a groupby will do.
         points: where each run was drawn, of shape (runs, dim): Natural, Lagrange, or plain theta.
     """
     if not is_eager():
         raise UsageError(
             "Call from_samples outside jit, vmap and grad. The family works inside them."
         )
-    draws, shown = _read(statistics, points)
+    draws, shown = read_runs(statistics, points)
     lengths = np.array([len(run) for run in draws])
     distinct, rows, counts = _merged(np.concatenate(draws))
     table = from_table(distinct, counts)
@@ -61,91 +60,21 @@ def from_samples(statistics: Any, points: Any) -> Family:
 
     with np.errstate(divide="ignore"):
         log_weights = np.log(counts / lengths[0]) - solved.log_denominators
-    top, at_first = log_weights.max(), _theta(shown)[0] @ np.asarray(table.frame.offset)
+    top, at_first = log_weights.max(), theta_of(shown)[0] @ np.asarray(table.frame.offset)
     slow = np.asarray(slowness(runs.inefficiencies))
     shot_noise = (
         np.bincount(rows, np.repeat(slow, lengths), len(counts)) / np.maximum(counts, 1) ** 2
     )
-    of_runs = thetas, solved.b, runs.means, solved.overlaps, lengths, runs.inefficiencies
+    of_runs = thetas, solved.b, runs.means, solved.overlaps, lengths
     parts = {field.name: getattr(table, field.name) for field in fields(table)}
     parts |= jax.device_put({
         "log_prior": log_weights - top,
         "peak": top - at_first,
-        "runs": Runs._make((*of_runs, rows, counts)),
+        "runs": Runs._make((*of_runs, runs.inefficiencies, runs.memories, rows, counts)),
         "shot_noise": shot_noise,
         "checks_cover": np.True_,
     })  # fmt: skip
     return Sampled(**parts)
-
-
-def _theta(points: Point) -> np.ndarray:
-    return np.asarray(points.value) * (-1 if isinstance(points, Lagrange) else 1)
-
-
-def _read(statistics: Any, points: Any) -> tuple[list[np.ndarray], Point]:
-    if (
-        isinstance(points, list | tuple)
-        and points
-        and all(isinstance(p, Natural | Lagrange) for p in points)
-    ):
-        points = [_theta(p) for p in points]
-    if isinstance(points, Point) and not isinstance(points, Natural | Lagrange):
-        raise UsageError(
-            "points must be Natural or Lagrange: the parameters at which the runs were drawn."
-        )
-    kind, values = (type(points), points.value) if isinstance(points, Point) else (Natural, points)
-    statistics = _listed(statistics)
-    if not isinstance(statistics, list | tuple) and np.ndim(statistics) < 2:
-        raise UsageError(f"statistics must be a list with an array for each run. {_ONE_RUN}")
-    values = np.asarray(as_numbers(values, "points"))
-    if not 1 <= len(statistics) <= _MOST_RUNS:
-        raise UsageError(
-            f"statistics must list from 1 to {_MOST_RUNS} runs, not {len(statistics)}. {_ONE_RUN}"
-        )
-    draws = [np.asarray(as_numbers(run, "The draws of a run", copy=False)) for run in statistics]
-    draws = [run[:, None] if run.ndim == 1 else run for run in draws]
-    dim = draws[0].shape[-1] if draws[0].ndim else 0
-    for k, run in enumerate(draws):
-        if run.ndim != 2 or run.shape[1] != dim or len(run) < 2:
-            raise UsageError(
-                f"Each run must have the shape (draws, dim), with at least 2 draws and the same "
-                f"dim, but run {k} has {run.shape}. {_ONE_RUN}"
-            )
-        if not (finite := np.isfinite(run).all(axis=1)).all():
-            raise DomainError(f"Draw {np.argmin(finite)} of run {k} is not finite. Leave it out.")
-    if not 1 <= dim <= _MOST_STATISTICS or sum(run.size for run in draws) > _MOST_NUMBERS:
-        raise DomainError(
-            f"from_samples takes up to {_MOST_STATISTICS} statistics, and {_MOST_NUMBERS:.0e} "
-            "numbers in all."
-        )
-    shape = len(draws), dim
-    if values.shape != shape and not (values.ndim < 2 and 1 in shape and values.size == max(shape)):
-        raise UsageError(
-            f"There are {shape[0]} runs of {dim} statistics, so points must have the shape "
-            f"{shape}, not {values.shape}."
-        )
-    if not np.isfinite(values).all():
-        raise DomainError("The points must be finite.")
-    return draws, kind(values.reshape(shape))
-
-
-def _listed(statistics: Any) -> Any:
-    """pandas' runs as a list, with the columns of each DataFrame in the order of the first's."""
-    if hasattr(statistics, "columns"):
-        raise UsageError(
-            "statistics must list the runs, and one DataFrame does not say how. Pass [frame] for "
-            "one run, list(frame.T.values) for a run in each column, or the groups of a groupby."
-        )
-    if getattr(statistics, "dtype", None) == np.dtype(object):
-        statistics = list(statistics)
-    if not isinstance(statistics, list | tuple):
-        return statistics
-    names = [list(run.columns) for run in statistics if hasattr(run, "columns")]
-    if all(own == names[0] for own in names):
-        return statistics
-    if other := next((own for own in names if Counter(own) != Counter(set(names[0]))), None):
-        raise UsageError(f"The runs have different columns: {names[0]!r:.80} and {other!r:.80}.")
-    return [run[names[0]] if hasattr(run, "columns") else run for run in statistics]
 
 
 def _merged(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -171,23 +100,27 @@ class _Summary(NamedTuple):
     means: np.ndarray
     errors: np.ndarray  # of the means
     inefficiencies: np.ndarray
+    memories: np.ndarray
     shown: Point
     links: list[tuple[int, int]]  # each run after the first, with the earlier one nearest to it
 
     @classmethod
     def of(cls, runs: list[np.ndarray], thetas: np.ndarray, shown: Point) -> "_Summary":
-        means, slow = (
-            np.array([run.mean(axis=0) for run in runs]),
-            np.array(list(map(inefficiency, runs))),
-        )
+        means = np.array([run.mean(axis=0) for run in runs])
         variances = np.array([run.var(axis=0) for run in runs])
-        errors = np.sqrt(variances * (slow / [len(run) for run in runs])[:, None])
         # Jeffreys' divergence, with a second term for runs whose means happen to tie.
         gaps = np.array([
             np.abs(np.sum((thetas - theta) * (means - mean), axis=1)) + (thetas - theta) ** 2 @ var
             for theta, mean, var in zip(thetas, means, variances, strict=True)
         ])  # fmt: skip
-        return cls(thetas, means, errors, slow, shown, _spanning_tree(gaps + gaps.T))
+        links = _spanning_tree(gaps + gaps.T)
+        # Many statistics can hide a slow combination, so the one that joins two runs is added.
+        steps = {run: thetas[k] - thetas[j] for j, k in links for run in (j, k)}
+        joins = links and thetas.shape[1] > 1
+        series = (np.c_[run, run @ steps[k]] if joins else run for k, run in enumerate(runs))
+        slow, memories = np.array([correlation(each, len(runs)) for each in series]).T
+        errors = np.sqrt(variances * (slow / [len(run) for run in runs])[:, None])
+        return cls(thetas, means, errors, slow, memories, shown, links)
 
     def integrated_psi(self) -> np.ndarray:
         """By the trapezoid rule along the links."""
@@ -238,7 +171,6 @@ class _Summary(NamedTuple):
             )
 
 
-_ONE_RUN = "For one run, pass [draws]."
 _SIGNS = "The density is exp(theta . t), so for energies pass Lagrange(beta), or Natural(-beta)."
 
 
