@@ -49,13 +49,15 @@ def as_numbers(value: Any, name: str, copy: bool = True) -> Any:
     if isinstance(value, Array) and value.dtype == np.float64 and not value.weak_type:
         return value
     refuse_masked(value, name)
-    if hasattr(value, "toarray"):  # one of SciPy's sparse arrays
-        if math.prod(value.shape) > _MOST_FILLED:
+    listed = isinstance(value, list | tuple) and len(value) > 0
+    parts = value if listed else [value]
+    if all(hasattr(part, "toarray") for part in parts):  # SciPy's sparse arrays
+        if sum(math.prod(part.shape) for part in parts) > _MOST_FILLED:
             raise UsageError(
                 f"{name} is sparse, and too large to fill in: the limit is {_MOST_FILLED:.0e} "
                 "entries. Solve for its mean statistics, such as a graph's degrees, as a Mean."
             )
-        value = value.toarray()
+        value = [part.toarray() for part in parts] if listed else value.toarray()
     try:
         array = (
             jnp.asarray(value)

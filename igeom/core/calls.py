@@ -23,6 +23,7 @@ from igeom.core.batches import (
 )
 from igeom.core.errors import UNSOLVED, DomainError, IgeomError, Status, UsageError, first_failure
 from igeom.core.hessian import HessianManifold
+from igeom.core.large_failures import hint_at_size
 from igeom.core.manifold import Manifold
 from igeom.core.points import Mean, Point
 
@@ -198,4 +199,5 @@ def raise_for_points(status: Array, manifold: Manifold, arguments: tuple[Any, ..
             if isinstance(point, Mean) and (reason := manifold.hints.why_unreachable(point)):
                 raise DomainError(f"{where}{point} is out of reach: {reason}")
     quoted = " and ".join(map(repr, points)) or "The call failed"
-    raise_for(status, lambda _: quoted, lambda failure: manifold.explain_at(failure, points))
+    hint = hint_at_size(manifold, Status(codes[index]), points)
+    raise_for(status, lambda _: quoted, lambda failure: manifold.explain_at(failure, points) + hint)

@@ -39,7 +39,7 @@ def split_key(key: Array, batch: tuple[int, ...]) -> tuple[Array, Any]:
         return jax.random.key_data(jax.random.split(key, batch)), jax.random.key_impl(key)
     except (TypeError, ValueError):
         raise UsageError(
-            f"The first argument must be one key, such as jax.random.key(0), not {key!r:.60}."
+            f"This needs one key, such as jax.random.key(0), not {key!r:.60}."
         ) from None
 
 

@@ -186,7 +186,7 @@ _MESSAGES = {
     ),
     Status.NOT_MIXED: (
         "Gibbs chains from different starts do not mix: they stay in separate states, as in an "
-        "ordered or glassy phase. Weaken the couplings, or fit with a larger penalty=."
+        "ordered or glassy phase. Weaken the couplings; in a fit, a larger penalty= does so."
     ),
     Status.NO_PLANE: "the two vectors span no plane. Give two that are finite and not parallel.",
     Status.BAD_WEIGHTS: "weights must be finite and not negative, and some must be positive.",

@@ -100,9 +100,9 @@ def observed(manifold: Manifold) -> Any:
         return manifold
     if isinstance(manifold, Family):
         raise UsageError(
-            "This family is known only by its potential, so it has no observations to weigh, draw "
-            "or fit. Solve for a Mean; or, if you wrote the potential, give statistics=, log_base= "
-            "and support= with it."
+            "This family has no density, so it has no observations to weigh, draw or fit. Solve "
+            "for a Mean; or, if you wrote its potential, give statistics=, log_base= and support= "
+            "with it."
         )
     raise UsageError(
         "This model has no density, so it has no observations to weigh, draw or fit. Make it with "

@@ -141,7 +141,8 @@ def explain(family: Family, data: Array, weights: Array, failure: Status) -> str
     if reason := bad_observations(family, data, weights):
         return reason
     if failure not in UNSOLVED:
-        return f"The fit failed: {failure.message}"
+        at_size = family.is_matrix_free and failure is Status.LOST_DIGITS
+        return f"The fit failed: {failure.message}{_AT_SIZE * at_size}"
     data, shares = data[weights > 0], weights[weights > 0] / weights.sum()
     mean: Any = family.frame.to_shown(Mean, mean_statistics(family, data, shares))
     reason = family.hints.why_unreachable(mean)

@@ -14,8 +14,9 @@ from jax.flatten_util import ravel_pytree
 
 from igeom.numerics.operators import Operator
 
-_LEAST, _MOST = 12, 400  # probes
+_LEAST, _MOST = 12, 800  # probes
 _AIM, _LIMIT = 0.02, 0.05  # the relative uncertainty of a standard error
+_LUCK = 3  # among thousands of sums, some are high by so many of their own errors
 
 
 def probed_errors(
@@ -38,7 +39,8 @@ def probed_errors(
         return count + 1, total + variance, squares + variance**2
 
     def is_within(bound: float, count: Array, total: Array, squares: Array) -> Array:
-        return squares - total**2 / count <= (2 * bound * total) ** 2
+        scatter = jnp.sqrt(jnp.maximum(squares - total**2 / count, 0))
+        return scatter <= 2 * bound * (total - _LUCK * scatter)
 
     def step(sums: Any, _: None) -> tuple[Any, None]:
         done = (sums[0] >= _LEAST) & jnp.all(is_within(_AIM, *sums) | jnp.isnan(sums[1]))

@@ -26,6 +26,7 @@ class _State(NamedTuple):
 class _Progress(NamedTuple):
     state: _State
     gradient: Array
+    scale: Array
     separated: Array
     miss: Miss
     drift: Array
@@ -84,13 +85,15 @@ def descend(
         drift = lax.cond(miss.acceptable, drift_at, lambda *_: unknown, x, miss, hessian.scale)
         solved, curvature = is_solution(miss, drift), dot(x - start, times(x - start))
         separated = separates(problem, origin, x, gradient, curvature, carry.separated)
-        stalled = miss.acceptable & (miss.residual >= old.residual)
+        # Where a variance is still fading, the others' rounding can hide its progress.
+        fading = jnp.any(hessian.scale < carry.scale / 2)
+        stalled = miss.acceptable & (miss.residual >= old.residual) & ~fading
         motionless = jnp.all(after.z == before.z) & (before.steps > 0)
         lost = ~(jnp.minimum(miss.inflation, old.inflation) < HOPELESS_INFLATION) & (
             before.steps > 100
         )
         ended = solved | stalled | motionless | lost | after.stuck
-        return _Progress(after, gradient, separated, miss, drift, solved, ended)
+        return _Progress(after, gradient, hessian.scale, separated, miss, drift, solved, ended)
 
     state = _State(start * scale, optimizer.init(start * scale), jnp.array(0), no, no)
     unknown = jnp.full((), jnp.inf, float)
@@ -98,7 +101,7 @@ def descend(
     last = lax.while_loop(
         lambda carry: ~carry.ended & (carry.state.steps < max_steps),
         run_round,
-        _Progress(state, gradient, no, unmeasured, unknown, no, hopeless),
+        _Progress(state, gradient, scale, no, unmeasured, unknown, no, hopeless),
     )
 
     x, miss = last.state.z / scale, last.miss

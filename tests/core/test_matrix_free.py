@@ -117,3 +117,37 @@ def test_a_graph_with_given_degrees(n):
         ig.fit(family, edges * np.outer(np.arange(n) > 0, np.arange(n) > 0))
     with pytest.raises(ig.DomainError, match="2 nodes of highest degree"):
         ig.to_natural(family, ig.Mean(np.r_[n - 2, n - 2, np.full(n - 2, 1.5)]))
+
+
+@pytest.mark.slow
+def test_a_list_of_sparse_graphs():
+    family = ig.families.get("degree-graph", n=60)
+    edges = np.asarray(ig.sample(jax.random.key(0), family, ig.Natural(np.zeros(60)), 3))
+    found = ig.fit(family, [sparse.csr_array(graph) for graph in edges])
+    close(chances(np.asarray(found.point.value)).sum(axis=1), edges.sum(axis=1).mean(axis=0), 1e-11)
+
+
+@pytest.mark.slow
+def test_one_extreme_mean_among_thousands():
+    means = np.array(SCALES)
+    for means[100] in 1e-9, 1e-40, 1e-140, 1e20:
+        close(ig.to_natural(COUNTS, ig.Mean(means)).value, np.log(means), 1e-10, 1e-10)
+    for means[100], words in (0, "on the edge"), (-1, "no member"):
+        with pytest.raises(ig.DomainError, match=rf"{words}.*\(entry 100\)"):
+            ig.to_natural(COUNTS, ig.Mean(means))
+
+
+@pytest.mark.slow
+def test_thousands_of_outcomes_with_very_unequal_chances():
+    family = ig.from_log_partition(lambda t: jax.nn.logsumexp(jnp.append(t, 0)), np.zeros(2500))
+    scattered = np.random.default_rng(0).normal(size=2500)
+    for theta in np.linspace(-100, 0, 2500), *(s * (scattered - 3) for s in (3, 5, 8, 12)):
+        means = special.softmax(np.append(theta, 0))[:-1]
+        close(ig.to_natural(family, ig.Mean(means)).value, theta, 1e-8, 1e-8)
+
+
+@pytest.mark.slow
+def test_a_redundant_statistic_among_thousands_is_named_as_the_cause():
+    family = ig.from_log_partition(jax.nn.logsumexp, np.zeros(2100))
+    with pytest.raises(ig.IgeomError, match="Drop a redundant statistic"):
+        ig.to_natural(family, ig.Mean(np.random.default_rng(0).dirichlet(np.full(2100, 5))))
